@@ -1,0 +1,3 @@
+//! Larder is a Redis-compatible in-memory server.
+
+mod collections;
