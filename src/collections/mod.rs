@@ -1,5 +1,9 @@
 //! Containers that know nothing of Redis's types or protocol.
 
+pub mod buckets;
+pub mod directory;
+pub mod hasher;
+
 /// The bytes that the allocator really spends on a request for `size`.
 ///
 /// mimalloc and jemalloc both round to 16 bytes up to 128, then to four steps per doubling.
@@ -12,4 +16,19 @@ pub const fn allocated(size: usize) -> usize {
         _ => 4096,
     };
     (size + step - 1) & !(step - 1)
+}
+
+/// Starts loading the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch is a hint that cannot fault.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch is a hint that cannot fault.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
 }
