@@ -16,6 +16,7 @@
 
 #![forbid(unsafe_code)]
 
+mod grisu;
 mod inline;
 mod number;
 mod parser;

@@ -47,33 +47,10 @@ impl DoubleText {
         } else if magnitude <= (1u64 << 62) as f64 && magnitude as u64 as f64 == magnitude {
             text.push(itoa::Buffer::new().format(magnitude as u64).as_bytes());
         } else {
-            let (digits, exponent) = Self::digits(magnitude);
-            text.lay_out(&digits, exponent);
+            let (digits, exponent) = crate::grisu::decimal(magnitude);
+            text.lay_out(itoa::Buffer::new().format(digits).as_bytes(), exponent);
         }
         text
-    }
-
-    /// The significant digits, and the power of ten of the last one.
-    ///
-    /// They come from Grisu2, as Redis's do. It is not always the shortest form that reads back.
-    fn digits(magnitude: f64) -> (Self, i32) {
-        let mut buffer = dtoa::Buffer::new();
-        let printed = buffer.format_finite(magnitude);
-        let (mantissa, exponent) = printed.split_once('e').unwrap_or((printed, "0"));
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let mut exponent = exponent.parse::<i32>().unwrap_or(0) - fraction.len() as i32;
-        let mut digits = Self::default();
-        if whole == "0" {
-            digits.push(fraction.trim_start_matches('0').as_bytes());
-        } else {
-            digits.push(whole.as_bytes());
-            digits.push(fraction.as_bytes());
-        }
-        while digits.last() == Some(&b'0') {
-            digits.len -= 1;
-            exponent += 1;
-        }
-        (digits, exponent)
     }
 
     fn lay_out(&mut self, digits: &[u8], exponent: i32) {

@@ -1,0 +1,504 @@
+//! The keyspace's hash table: a directory of segments of cache-line buckets that own entries.
+//!
+//! The `unsafe` here rests on one invariant: each occupied slot holds an address from
+//! `Entry::into_raw`, which no other slot holds.
+
+use std::marker::PhantomData;
+use std::mem::{self, ManuallyDrop};
+use std::num::NonZero;
+use std::ops::ControlFlow;
+use std::ptr::NonNull;
+
+use super::buckets::{Bucket, Buckets, LANES, Tag};
+use super::directory::{Directory, Placed, merged_tag};
+use super::entry::{Entry, EntryRef};
+use super::prefetch;
+
+/// A segment splits once it fills 128 buckets, which takes some tens of microseconds.
+const SPLIT_AT: usize = 128 * LANES * 9 / 10;
+const MERGE_BELOW: usize = SPLIT_AT / 4;
+
+/// The earliest deadline of something that has none.
+pub const NEVER: u64 = u64::MAX;
+
+/// An entry's 48-bit address. The low bit is set if the entry may have a deadline, so that looking
+/// for deadlines loads no other entries.
+#[derive(Clone, Copy)]
+struct Address(u64);
+
+impl Address {
+    const TIMED: u64 = 1;
+
+    #[inline]
+    fn of<V>(entry: Entry<V>) -> Self {
+        let address = entry.into_raw().expose_provenance().get() as u64;
+        assert!(address >> 48 == 0, "user addresses have 48 bits unless a program asks for more");
+        Self(address)
+    }
+
+    #[inline]
+    fn is_timed(self) -> bool {
+        self.0 & Self::TIMED != 0
+    }
+
+    #[inline]
+    fn pointer(self) -> NonNull<u8> {
+        NonNull::with_exposed_provenance(NonZero::new((self.0 & !Self::TIMED) as usize).expect("the slot is occupied"))
+    }
+
+    #[inline]
+    fn prefetch(self) {
+        prefetch(self.0 as usize as *const u8);
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(64))]
+struct AddressBucket {
+    tags: [Tag; LANES],
+    high: [u16; LANES],
+    low: [u32; LANES],
+}
+
+impl Bucket for AddressBucket {
+    type Payload = Address;
+
+    #[inline]
+    fn tags(&self) -> &[Tag; LANES] {
+        &self.tags
+    }
+
+    #[inline]
+    fn payload(&self, lane: usize) -> Address {
+        Address(u64::from(self.high[lane]) << 32 | u64::from(self.low[lane]))
+    }
+
+    #[inline]
+    fn put(&mut self, lane: usize, tag: Tag, address: Address) {
+        (self.tags[lane], self.high[lane], self.low[lane]) = (tag, (address.0 >> 32) as u16, address.0 as u32);
+    }
+}
+
+struct Segment {
+    buckets: Buckets<AddressBucket>,
+    /// No deadline in the segment is earlier.
+    earliest: u64,
+}
+
+impl Segment {
+    fn prefetch_entries(&self, wanted: impl Fn(Address) -> bool) {
+        self.buckets.iter().filter(|&(_, address)| wanted(address)).for_each(|(_, address)| address.prefetch());
+    }
+}
+
+/// Where an entry is, until the next insertion or removal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Position {
+    segment: u32,
+    slot: u32,
+}
+
+impl Position {
+    #[inline]
+    fn new(segment: usize, slot: usize) -> Self {
+        Self { segment: segment as u32, slot: slot as u32 }
+    }
+}
+
+/// Entries by key. The caller supplies the hashes. An empty table holds no memory.
+pub struct Table<V> {
+    directory: Option<Directory<Segment>>,
+    len: usize,
+    heap_bytes: usize,
+    entries: PhantomData<Entry<V>>,
+}
+
+impl<V> Default for Table<V> {
+    fn default() -> Self {
+        Self { directory: None, len: 0, heap_bytes: 0, entries: PhantomData }
+    }
+}
+
+impl<V> Table<V> {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The memory of the table itself, without its entries.
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        self.heap_bytes
+    }
+
+    #[inline]
+    fn segments(&self) -> &[Placed<Segment>] {
+        self.directory.as_ref().map_or(&[], Directory::segments)
+    }
+
+    #[inline]
+    fn segment_mut(&mut self, number: usize) -> &mut Segment {
+        &mut self.directory.as_mut().expect("the table has entries").segments_mut()[number].segment
+    }
+
+    #[inline]
+    fn locate(&self, hash: u64) -> Option<(usize, &Placed<Segment>)> {
+        let directory = self.directory.as_ref()?;
+        let number = directory.locate(hash);
+        Some((number, &directory.segments()[number]))
+    }
+
+    /// `address` must come from one of this table's slots.
+    #[inline]
+    fn view(&self, address: Address) -> EntryRef<'_, V> {
+        // SAFETY: the table owns that entry, and changes it only through `&mut self`.
+        unsafe { EntryRef::from_raw(address.pointer()) }
+    }
+
+    #[inline]
+    fn address(&self, position: Position) -> Address {
+        let buckets = &self.segments()[position.segment as usize].segment.buckets;
+        buckets.get(position.slot as usize).expect("the position is current")
+    }
+
+    /// The first step of a prefetched lookup.
+    #[inline]
+    pub fn prefetch_bucket(&self, hash: u64) {
+        if let Some((_, placed)) = self.locate(hash) {
+            placed.segment.buckets.prefetch(placed.tag(hash));
+        }
+    }
+
+    /// The second step, once the bucket has had time to arrive.
+    #[inline]
+    pub fn prefetch_entry(&self, hash: u64) {
+        if let Some((_, placed)) = self.locate(hash)
+            && let Some((_, address)) = placed.segment.buckets.find(placed.tag(hash), |_| true)
+        {
+            address.prefetch();
+            Address(address.0 + 63).prefetch();
+        }
+    }
+
+    #[inline]
+    pub fn find(&self, hash: u64, key: &[u8]) -> Option<(Position, EntryRef<'_, V>)> {
+        let (number, placed) = self.locate(hash)?;
+        let (slot, address) = placed.segment.buckets.find(placed.tag(hash), |address| self.view(address).key() == key)?;
+        Some((Position::new(number, slot), self.view(address)))
+    }
+
+    #[inline]
+    pub fn entry(&self, position: Position) -> EntryRef<'_, V> {
+        self.view(self.address(position))
+    }
+
+    /// Whatever is now at a position that may be out of date.
+    pub fn entry_if_any(&self, position: Position) -> Option<EntryRef<'_, V>> {
+        let buckets = &self.segments().get(position.segment as usize)?.segment.buckets;
+        let slot = Some(position.slot as usize).filter(|&slot| slot < buckets.slots())?;
+        buckets.get(slot).map(|address| self.view(address))
+    }
+
+    #[inline]
+    pub fn boxed_mut(&mut self, position: Position) -> Option<&mut V> {
+        // SAFETY: the table owns the entry and so its box, and is borrowed exclusively.
+        self.entry(position).boxed_pointer().map(|value| unsafe { &mut *value })
+    }
+
+    /// See [`Entry::overwrite`].
+    #[inline]
+    pub fn overwrite(&mut self, position: Position, kind: u8, value: &[u8], deadline: Option<u64>) -> bool {
+        // SAFETY: the table is borrowed exclusively, and this copy of the entry is never dropped.
+        ManuallyDrop::new(unsafe { Entry::<V>::from_raw(self.address(position).pointer()) }).overwrite(kind, value, deadline)
+    }
+
+    /// Swaps an entry for one with the same key.
+    #[inline]
+    pub fn replace(&mut self, position: Position, entry: Entry<V>) -> Entry<V> {
+        let old = self.address(position);
+        let new = Address(Address::of(entry).0 | old.0 & Address::TIMED);
+        self.segment_mut(position.segment as usize).buckets.set(position.slot as usize, new);
+        // SAFETY: no slot holds the old address any more.
+        unsafe { Entry::from_raw(old.pointer()) }
+    }
+
+    /// Changes an entry's own deadline. Follow it with [`note_deadline`](Self::note_deadline).
+    pub fn set_deadline(&mut self, position: Position, deadline: Option<u64>) {
+        let old = self.address(position);
+        // SAFETY: the slot is pointed at the new entry before anything else can read it.
+        let entry = unsafe { Entry::<V>::from_raw(old.pointer()) }.with_deadline(deadline);
+        let new = Address(Address::of(entry).0 | old.0 & Address::TIMED);
+        self.segment_mut(position.segment as usize).buckets.set(position.slot as usize, new);
+    }
+
+    /// Adds an entry whose key is absent. `hash_of` rehashes keys when a segment splits.
+    #[inline]
+    pub fn insert(&mut self, hash: u64, entry: Entry<V>, hash_of: impl Fn(&[u8]) -> u64) -> Position {
+        match self.locate(hash) {
+            None => self.restructure(|_| {}),
+            Some((number, placed)) if placed.segment.buckets.len() == SPLIT_AT => self.split(number, hash_of),
+            Some(_) => {}
+        }
+        let (number, placed) = self.locate(hash).expect("the directory exists");
+        let tag = placed.tag(hash);
+        self.len += 1;
+        Position::new(number, self.resizing(number, |buckets| buckets.insert(tag, Address::of(entry))))
+    }
+
+    #[inline]
+    pub fn remove(&mut self, position: Position) -> Entry<V> {
+        let (number, address) = (position.segment as usize, self.address(position));
+        let left = self.resizing(number, |buckets| {
+            buckets.remove(position.slot as usize);
+            buckets.len()
+        });
+        self.len -= 1;
+        if self.len == 0 {
+            *self = Self::default();
+        } else if left < MERGE_BELOW / 2 {
+            self.merge_if_sparse(number);
+        }
+        // SAFETY: no slot holds the address any more.
+        unsafe { Entry::from_raw(address.pointer()) }
+    }
+
+    /// Runs a change that may resize a segment's buckets.
+    #[inline]
+    fn resizing<R>(&mut self, number: usize, change: impl FnOnce(&mut Buckets<AddressBucket>) -> R) -> R {
+        let buckets = &mut self.segment_mut(number).buckets;
+        let before = buckets.slots();
+        let result = change(buckets);
+        let after = buckets.slots();
+        self.heap_bytes = self.heap_bytes + after * 8 - before * 8;
+        result
+    }
+
+    /// Runs a change to the directory, which it creates if need be, and counts memory anew.
+    #[cold]
+    fn restructure(&mut self, change: impl FnOnce(&mut Directory<Segment>)) {
+        let directory = self.directory.get_or_insert_with(|| Directory::new(Segment { buckets: Buckets::default(), earliest: NEVER }));
+        change(directory);
+        let slots: usize = directory.segments().iter().map(|placed| placed.segment.buckets.slots()).sum();
+        self.heap_bytes = directory.heap_bytes() + slots * 8;
+    }
+
+    #[cold]
+    fn split(&mut self, number: usize, hash_of: impl Fn(&[u8]) -> u64) {
+        self.restructure(|directory| {
+            directory.split(number, |segment, split| {
+                segment.prefetch_entries(|_| true);
+                let mut halves = [(); 2].map(|()| Buckets::with_capacity(SPLIT_AT / 2));
+                for (_, address) in segment.buckets.iter() {
+                    // SAFETY: the address comes from a slot, and the entry stays as it is.
+                    let (half, tag) = split.place(hash_of(unsafe { EntryRef::<V>::from_raw(address.pointer()) }.key()));
+                    halves[half].insert(tag, address);
+                }
+                let [lower, upper] = halves;
+                segment.buckets = lower;
+                Segment { buckets: upper, earliest: segment.earliest }
+            });
+        });
+    }
+
+    fn merge_if_sparse(&mut self, number: usize) {
+        let len_of = |number: usize| self.segments()[number].segment.buckets.len();
+        let buddy = self.directory.as_ref().and_then(|directory| directory.buddy(number));
+        let Some(len) = buddy.map(|buddy| len_of(number) + len_of(buddy)).filter(|&len| len < MERGE_BELOW) else { return };
+        self.restructure(|directory| {
+            directory.merge(number, |lower, upper| {
+                let mut merged = Buckets::with_capacity(len);
+                for (half, buckets) in [&lower.buckets, &upper.buckets].into_iter().enumerate() {
+                    buckets.iter().for_each(|(tag, address)| _ = merged.insert(merged_tag(half, tag), address));
+                }
+                *lower = Segment { buckets: merged, earliest: lower.earliest.min(upper.earliest) };
+            });
+        });
+    }
+
+    /// Every entry, in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = EntryRef<'_, V>> {
+        self.segments().iter().flat_map(|placed| {
+            placed.segment.prefetch_entries(|_| true);
+            placed.segment.buckets.iter().map(|(_, address)| self.view(address))
+        })
+    }
+
+    /// Adds to `found` about `count` entries in hash order from the hash `position`, and no more
+    /// than one segment's. Returns where to go on, or `None` at the end. Entries that stay in the
+    /// table throughout such a walk are all found, whatever else is added or removed.
+    pub fn scan<'t>(&'t self, position: u64, count: usize, found: &mut Vec<EntryRef<'t, V>>) -> Option<u64> {
+        let (_, placed) = self.locate(position)?;
+        placed.scan(position, |first| {
+            placed.segment.buckets.scan(first, count, |address| {
+                address.prefetch();
+                found.push(self.view(address));
+            })
+        })
+    }
+
+    /// Visits entries from a place that `seed` chooses, until `visit` breaks or has seen them all.
+    /// Neighbours in hash order are a random sample. With `timed_only`, it passes over entries
+    /// that are known to have no deadline.
+    pub fn sample<'t>(
+        &'t self,
+        seed: u64,
+        timed_only: bool,
+        mut visit: impl FnMut(Position, EntryRef<'t, V>) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        let segments = self.segments();
+        let first = self.locate(seed).map_or(0, |(number, _)| number);
+        for number in (first..segments.len()).chain(0..first) {
+            let Segment { buckets, earliest } = &segments[number].segment;
+            if timed_only && *earliest == NEVER {
+                continue;
+            }
+            let start = (seed as u32 as usize * buckets.slots()) >> 32;
+            let mut wanted = (start..buckets.slots()).chain(0..start).filter_map(|slot| {
+                Some((slot, buckets.get(slot).filter(|address| address.is_timed() || !timed_only)?))
+            });
+            wanted.clone().take(LANES).for_each(|(_, address)| address.prefetch());
+            wanted.try_for_each(|(slot, address)| visit(Position::new(number, slot), self.view(address)))?;
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Records that something in the entry at `position` falls due at `deadline`.
+    #[inline]
+    pub fn note_deadline(&mut self, position: Position, deadline: u64) {
+        let address = self.address(position);
+        let segment = self.segment_mut(position.segment as usize);
+        segment.buckets.set(position.slot as usize, Address(address.0 | Address::TIMED));
+        segment.earliest = segment.earliest.min(deadline);
+    }
+
+    /// For each segment in turn, a time before which nothing in it falls due.
+    pub fn earliest_deadlines(&self) -> impl Iterator<Item = u64> {
+        self.segments().iter().map(|placed| placed.segment.earliest)
+    }
+
+    /// Shows `next_deadline` every entry of a segment that may have a deadline. It answers with
+    /// the entry's earliest, or `None` if there is none, and so renews the segment's record.
+    pub fn sweep(&mut self, number: usize, mut next_deadline: impl FnMut(EntryRef<V>) -> Option<u64>) {
+        let segment = self.segment_mut(number);
+        segment.prefetch_entries(Address::is_timed);
+        segment.earliest = NEVER;
+        for slot in 0..segment.buckets.slots() {
+            let Some(address) = segment.buckets.get(slot).filter(|address| address.is_timed()) else { continue };
+            // SAFETY: the address comes from a slot, and the entry stays as it is.
+            match next_deadline(unsafe { EntryRef::from_raw(address.pointer()) }) {
+                Some(deadline) => segment.earliest = segment.earliest.min(deadline),
+                None => segment.buckets.set(slot, Address(address.0 & !Address::TIMED)),
+            }
+        }
+    }
+}
+
+impl<V> Drop for Table<V> {
+    fn drop(&mut self) {
+        for placed in mem::take(&mut self.directory).iter().flat_map(Directory::segments) {
+            placed.segment.prefetch_entries(|_| true);
+            // SAFETY: each address is in one slot, and the slots go with the directory.
+            placed.segment.buckets.iter().for_each(|(_, address)| drop(unsafe { Entry::<V>::from_raw(address.pointer()) }));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::{BTreeMap, BTreeSet};
+    use std::hash::{DefaultHasher, Hasher};
+
+    use super::super::entry::Content;
+    use super::*;
+
+    fn hash(key: &[u8]) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(key);
+        hasher.finish()
+    }
+
+    fn id(entry: EntryRef<u32>) -> u32 {
+        u32::from_le_bytes(entry.key().try_into().unwrap())
+    }
+
+    fn find(table: &Table<u32>, id: u32) -> Option<Position> {
+        table.find(hash(&id.to_le_bytes()), &id.to_le_bytes()).map(|(position, _)| position)
+    }
+
+    fn entry(id: u32, value: u32) -> Entry<u32> {
+        Entry::new(&id.to_le_bytes(), Content::Boxed(Box::new(value)), None)
+    }
+
+    fn insert(table: &mut Table<u32>, id: u32) -> Position {
+        table.insert(hash(&id.to_le_bytes()), entry(id, 0), hash)
+    }
+
+    #[test]
+    fn agrees_with_a_map_through_splits_and_merges() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let (mut table, mut model) = (Table::default(), BTreeMap::new());
+        for insert_percent in [90, 2, 70, 0] {
+            for step in 0..40_000 {
+                let key = random.u32(..8000);
+                match (find(&table, key), random.u32(..100) < insert_percent) {
+                    (None, true) => {
+                        insert(&mut table, key);
+                        assert_eq!(model.insert(key, 0), None);
+                    }
+                    (Some(position), true) => {
+                        let old = table.replace(position, entry(key, step));
+                        assert_eq!(old.into_boxed().map(|value| *value), model.insert(key, step));
+                    }
+                    (found, false) => {
+                        let old = found.and_then(|position| table.remove(position).into_boxed());
+                        assert_eq!(old.map(|value| *value), model.remove(&key));
+                    }
+                }
+            }
+            assert_eq!(table.len(), model.len());
+            assert!(table.iter().map(id).collect::<BTreeSet<_>>().iter().eq(model.keys()));
+            assert!(table.heap_bytes() <= 1024 + 32 * table.len(), "{} bytes", table.heap_bytes());
+        }
+    }
+
+    #[test]
+    fn a_scan_finds_every_lasting_key_while_the_table_grows_and_shrinks() {
+        let mut table = Table::default();
+        (0..300).for_each(|key| _ = insert(&mut table, key));
+        let (mut seen, mut next) = (BTreeSet::new(), Some(0));
+        while let Some(position) = next {
+            let mut found = Vec::new();
+            next = table.scan(position, 40, &mut found);
+            seen.extend(found.into_iter().map(id));
+            for key in 300..6000 {
+                match find(&table, key) {
+                    Some(position) => drop(table.remove(position)),
+                    None => _ = insert(&mut table, key),
+                }
+            }
+        }
+        assert!((0..300).all(|key| seen.contains(&key)));
+    }
+
+    #[test]
+    fn sweeps_and_timed_samples_see_only_timed_entries() {
+        let mut table = Table::default();
+        for key in 0..3000 {
+            let position = insert(&mut table, key);
+            if key % 100 == 7 {
+                table.note_deadline(position, key.into());
+            }
+        }
+        assert_eq!(table.earliest_deadlines().min(), Some(7));
+        for number in 0..table.segments().len() {
+            table.sweep(number, |entry| Some(u64::from(id(entry))).filter(|&deadline| deadline > 2800));
+        }
+        assert_eq!(table.earliest_deadlines().min(), Some(2807));
+        let mut sampled = BTreeSet::new();
+        let _ = table.sample(u64::MAX / 3, true, |_, entry| {
+            sampled.insert(id(entry));
+            ControlFlow::Continue(())
+        });
+        assert_eq!(sampled, BTreeSet::from([2807, 2907]));
+    }
+}
