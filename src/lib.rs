@@ -1,3 +1,6 @@
 //! Larder is a Redis-compatible in-memory server.
 
 mod collections;
+pub mod config;
+mod glob;
+pub mod log;

@@ -39,7 +39,8 @@ const POWERS: [Float; 87] = {
             mantissa >>= excess;
             power -= power.signum();
         }
-        powers[index] = Float { mantissa: ((mantissa + (1 << 59)) >> 60) as u64, exponent: exponent + 60 };
+        powers[index] =
+            Float { mantissa: ((mantissa + (1 << 59)) >> 60) as u64, exponent: exponent + 60 };
         index += 1;
     }
     powers
@@ -95,7 +96,10 @@ pub(crate) fn decimal(value: f64) -> (u64, i32) {
         exponent -= 1;
     }
     // Then step down while that comes closer to the value.
-    while rest < excess && width - rest >= unit && (rest + unit < excess || excess - rest > rest + unit - excess) {
+    while rest < excess
+        && width - rest >= unit
+        && (rest + unit < excess || excess - rest > rest + unit - excess)
+    {
         digits -= 1;
         rest += unit;
     }
@@ -106,7 +110,9 @@ pub(crate) fn decimal(value: f64) -> (u64, i32) {
 mod tests {
     #[test]
     fn digits_read_back_across_the_whole_range() {
-        for bits in (1..f64::MAX.to_bits()).step_by(0x0001_a2b3_c4d5_e6f7).chain([f64::MAX.to_bits()]) {
+        for bits in
+            (1..f64::MAX.to_bits()).step_by(0x0001_a2b3_c4d5_e6f7).chain([f64::MAX.to_bits()])
+        {
             let (digits, exponent) = super::decimal(f64::from_bits(bits));
             assert_eq!(format!("{digits}e{exponent}").parse(), Ok(f64::from_bits(bits)));
         }
