@@ -4,3 +4,5 @@ mod collections;
 pub mod config;
 mod glob;
 pub mod log;
+#[cfg(test)]
+mod testing;

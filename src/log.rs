@@ -113,8 +113,7 @@ mod tests {
     fn filters_escapes_and_follows_rotation() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("log");
-        let mut config = Config::default();
-        config.logfile = Some(path.clone());
+        let config = Config { logfile: Some(path.clone()), ..Config::default() };
         let log = Log::open(&config).unwrap();
 
         log.notice("before");

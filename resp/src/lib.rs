@@ -16,15 +16,21 @@
 
 #![forbid(unsafe_code)]
 
+mod client;
 mod grisu;
 mod inline;
 mod number;
 mod parser;
 mod reply;
+mod reply_parser;
 mod request;
+mod value;
 
+pub use client::Client;
 pub use inline::split_words;
 pub use number::{DoubleText, parse_int};
 pub use parser::{Limits, Parsed, ProtocolError, RequestParser};
 pub use reply::{Mark, Protocol, Reply};
+pub use reply_parser::{MalformedReply, ReplyParser};
 pub use request::{Request, Span, encode_request};
+pub use value::Value;

@@ -96,7 +96,7 @@ pub(super) const fn dashed<const N: usize>(field: &str) -> [u8; N] {
 }
 
 /// Builds `Config` and `SECTIONS` from rows of `field: Type = "default", Syntax, "help".marks();`.
-/// Rows under `no_effect` have no help, and their fields are private.
+/// Rows under `no_effect` have no help, and their fields are not public.
 macro_rules! directives {
     (
         effective { $($title:literal { $(
@@ -112,7 +112,7 @@ macro_rules! directives {
         #[derive(Clone)]
         pub struct Config {
             $($(#[doc = $help] pub $field: $type,)*)*
-            $($($idle_field: $idle_type,)*)*
+            $($(pub(crate) $idle_field: $idle_type,)*)*
             /// The absolute path of the file that `CONFIG REWRITE` updates.
             pub config_file: Option<PathBuf>,
             /// The words after `user` on each such line: a name, then its rules.
