@@ -1,8 +1,13 @@
 //! Containers that know nothing of Redis's types or protocol.
 
 pub mod buckets;
+pub mod buffer;
 pub mod directory;
 pub mod hasher;
+pub mod intset;
+pub mod listpack;
+#[cfg(test)]
+pub mod samples;
 
 /// The bytes that the allocator really spends on a request for `size`.
 ///
