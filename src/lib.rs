@@ -6,3 +6,4 @@ mod glob;
 pub mod log;
 #[cfg(test)]
 mod testing;
+mod types;

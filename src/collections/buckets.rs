@@ -56,7 +56,7 @@ pub type Slot = usize;
 
 /// One bit for each lane that holds `tag`.
 #[inline]
-fn lanes_with(tags: &[Tag; LANES], tag: Tag) -> u32 {
+pub(super) fn lanes_with(tags: &[Tag; LANES], tag: Tag) -> u32 {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE2 is part of x86-64, and the unaligned load reads exactly the array's 16 bytes.
     unsafe {

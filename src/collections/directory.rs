@@ -91,6 +91,25 @@ impl<S> Directory<S> {
         &mut self.segments
     }
 
+    /// Scans segments from a client's `cursor` until about `count` elements are visited, and returns
+    /// the next cursor. `scan` gets a segment, the first tag to cover, the count still wanted and
+    /// the tally to raise; it returns the first tag that it did not cover.
+    pub fn scan<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        mut scan: impl FnMut(&'a S, Tag, usize, &mut usize) -> Option<Tag>,
+    ) -> u64 {
+        let (mut next, mut visited) = (Some(position_of(cursor)), 0);
+        while let Some(position) = next.filter(|_| visited < count) {
+            let placed = &self.segments[self.locate(position)];
+            next = placed.scan(position, |first| {
+                scan(&placed.segment, first, count - visited, &mut visited)
+            });
+        }
+        cursor_at(next)
+    }
+
     /// The memory of the directory itself, without what its segments own.
     pub fn heap_bytes(&self) -> usize {
         allocated(self.segments.capacity() * size_of::<Placed<S>>())

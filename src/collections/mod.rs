@@ -6,8 +6,10 @@ pub mod directory;
 pub mod hasher;
 pub mod intset;
 pub mod listpack;
+pub mod packed_table;
 #[cfg(test)]
 pub mod samples;
+pub mod score_tree;
 
 /// The bytes that the allocator really spends on a request for `size`.
 ///

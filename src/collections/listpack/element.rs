@@ -8,7 +8,8 @@ use larder_resp::parse_int;
 /// A string as collections store it: as a number if it spells one canonically.
 ///
 /// [`Element::new`] never puts such a spelling in `Bytes`, so equal strings are equal elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// The derived order is arbitrary; [`cmp_text`](Self::cmp_text) gives that of the strings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Element<'a> {
     Int(i64),
     Bytes(&'a [u8]),

@@ -162,23 +162,36 @@ impl Listpack {
     /// The offset of `wanted`, looking only at the first of every `stride` entries.
     #[inline(always)]
     pub fn find(&self, wanted: Element, stride: usize) -> Option<usize> {
+        self.position(wanted, stride).map(|(_, at)| at)
+    }
+
+    /// Like [`find`](Self::find), but first gives the number of the group of `stride` entries.
+    #[inline(always)]
+    pub fn position(&self, wanted: Element, stride: usize) -> Option<(usize, usize)> {
         let wanted = wanted.encode();
         let (first_byte, size) = (wanted.first_byte(), wanted.entry_size());
         let size_is_in_first_byte = !(0xe0..=0xf0).contains(&first_byte);
-        let mut at = Self::START;
+        let (mut group, mut at) = (0, Self::START);
         while at < self.end() {
             let rest = &self.0[at..];
             if rest[0] != first_byte {
                 at += entry_size(rest);
             } else if wanted.starts(rest) {
-                return Some(at);
+                return Some((group, at));
             } else {
                 // A known size lets the processor run ahead without waiting for the load.
                 at += if size_is_in_first_byte { size } else { entry_size(rest) };
             }
-            at = self.skip(at, stride - 1);
+            (group, at) = (group + 1, self.skip(at, stride - 1));
         }
         None
+    }
+
+    /// Whether two groups of `stride` entries start with the same element.
+    pub fn repeats(&self, stride: usize) -> bool {
+        let mut firsts: Vec<_> = self.iter().step_by(stride).collect();
+        firsts.sort_unstable();
+        firsts.array_windows().any(|[left, right]| left == right)
     }
 
     #[inline]
