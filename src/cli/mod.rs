@@ -1,0 +1,64 @@
+//! The command line.
+
+#[cfg(feature = "bench")]
+mod bench;
+#[cfg(any())] // UNWIRED
+mod daemon;
+#[cfg(any())] // UNWIRED
+mod serve;
+#[rustfmt::skip] mod serve { pub fn run(_: &[std::ffi::OsString]) -> anyhow::Result<std::process::ExitCode> { anyhow::bail!("no server yet") } } // UNWIRED
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+/// A Redis-compatible in-memory server.
+#[derive(Parser)]
+#[command(
+    name = "larder",
+    args_conflicts_with_subcommands = true,
+    after_long_help = larder::config::directives_help(),
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Print the version
+    #[arg(short, long)]
+    version: bool,
+    #[command(flatten)]
+    serve: ServeArguments,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server (the default)
+    #[command(after_long_help = larder::config::directives_help())]
+    Serve(ServeArguments),
+    /// Measure Larder, alone or beside other servers
+    #[cfg(feature = "bench")]
+    #[command(subcommand)]
+    Bench(bench::Bench),
+}
+
+#[derive(Args)]
+struct ServeArguments {
+    /// As for redis-server: a redis.conf or `-` for standard input, then `--directive value ...`
+    #[arg(value_name = "CONFIGURATION", trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+pub fn run() -> anyhow::Result<ExitCode> {
+    let cli = Cli::parse();
+    if cli.version {
+        // Harnesses that spawn redis-server take the first dotted number for Redis's version.
+        let (larder, bits) = (env!("CARGO_PKG_VERSION"), usize::BITS);
+        println!("Larder server v=8.8.0 larder={larder} malloc=mimalloc bits={bits}");
+        return Ok(ExitCode::SUCCESS);
+    }
+    match cli.command.unwrap_or(Command::Serve(cli.serve)) {
+        Command::Serve(ServeArguments { arguments }) => serve::run(&arguments),
+        #[cfg(feature = "bench")]
+        Command::Bench(bench) => bench.run().map(|()| ExitCode::SUCCESS),
+    }
+}
