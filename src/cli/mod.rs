@@ -2,11 +2,8 @@
 
 #[cfg(feature = "bench")]
 mod bench;
-#[cfg(any())] // UNWIRED
 mod daemon;
-#[cfg(any())] // UNWIRED
 mod serve;
-#[rustfmt::skip] mod serve { pub fn run(_: &[std::ffi::OsString]) -> anyhow::Result<std::process::ExitCode> { anyhow::bail!("no server yet") } } // UNWIRED
 
 use std::ffi::OsString;
 use std::process::ExitCode;

@@ -37,7 +37,10 @@ pub const MAX_KEY: usize = u32::MAX as usize;
 /// An entry's value, with `Boxed` an owned or a borrowed `V`.
 pub enum Content<'a, Boxed> {
     /// `kind` is below 31.
-    Inline { kind: u8, bytes: &'a [u8] },
+    Inline {
+        kind: u8,
+        bytes: &'a [u8],
+    },
     Boxed(Boxed),
 }
 
@@ -53,7 +56,8 @@ impl Shape {
     #[inline]
     fn new(kind: u8, key_len: usize, value_len: usize, deadline: Option<u64>) -> Self {
         assert!(kind <= KIND && key_len | value_len <= MAX_KEY);
-        let far = deadline.is_some_and(|deadline| deadline.wrapping_sub(NARROW_DEADLINE_BASE) >> 40 != 0);
+        let far =
+            deadline.is_some_and(|deadline| deadline.wrapping_sub(NARROW_DEADLINE_BASE) >> 40 != 0);
         let wide = far || key_len | value_len > u8::MAX.into();
         let flags = kind | (u8::from(deadline.is_some()) * HAS_DEADLINE) | (u8::from(wide) * WIDE);
         Self { flags, key_len, value_len }
@@ -72,7 +76,8 @@ impl Shape {
     #[inline]
     fn allocation(self) -> Layout {
         // The table keeps a flag in the low bit of the address.
-        Layout::from_size_align(allocated(self.value_at() + self.value_len), 2).expect("lengths fit in 32 bits")
+        Layout::from_size_align(allocated(self.value_at() + self.value_len), 2)
+            .expect("lengths fit in 32 bits")
     }
 
     /// Writes everything but the access stamp and the key.
@@ -88,10 +93,15 @@ impl Shape {
             if self.flags & WIDE == 0 {
                 lengths.cast::<[u8; 2]>().write([self.key_len as u8, self.value_len as u8]);
                 if let Some(deadline) = deadline {
-                    lengths.add(2).copy_from_nonoverlapping((deadline - NARROW_DEADLINE_BASE).to_le_bytes().as_ptr(), 5);
+                    lengths.add(2).copy_from_nonoverlapping(
+                        (deadline - NARROW_DEADLINE_BASE).to_le_bytes().as_ptr(),
+                        5,
+                    );
                 }
             } else {
-                lengths.cast::<[u32; 2]>().write_unaligned([self.key_len as u32, self.value_len as u32]);
+                lengths
+                    .cast::<[u32; 2]>()
+                    .write_unaligned([self.key_len as u32, self.value_len as u32]);
                 if let Some(deadline) = deadline {
                     lengths.add(8).cast::<u64>().write_unaligned(deadline);
                 }
@@ -129,7 +139,9 @@ impl<V> Entry<V> {
         let layout = shape.allocation();
         // SAFETY: the layout is never empty, and the writes fill the shape that it was made for.
         unsafe {
-            let Some(start) = NonNull::new(alloc::alloc(layout)) else { alloc::handle_alloc_error(layout) };
+            let Some(start) = NonNull::new(alloc::alloc(layout)) else {
+                alloc::handle_alloc_error(layout)
+            };
             shape.write(start.as_ptr(), false, deadline, value);
             start.add(ACCESS_AT).cast::<u32>().write_unaligned(0);
             start.add(shape.key_at()).as_ptr().copy_from_nonoverlapping(key.as_ptr(), key.len());
@@ -183,10 +195,15 @@ impl<V> Entry<V> {
         // SAFETY: as in `new`. A boxed value's pointer is copied with the value bytes, so the old
         // allocation is freed without dropping it.
         unsafe {
-            let Some(start) = NonNull::new(alloc::alloc(layout)) else { alloc::handle_alloc_error(layout) };
+            let Some(start) = NonNull::new(alloc::alloc(layout)) else {
+                alloc::handle_alloc_error(layout)
+            };
             new.write(start.as_ptr(), old.epoch(), deadline, old.value_bytes());
             start.add(ACCESS_AT).cast::<u32>().write_unaligned(old.access());
-            start.add(new.key_at()).as_ptr().copy_from_nonoverlapping(old.key().as_ptr(), new.key_len);
+            start
+                .add(new.key_at())
+                .as_ptr()
+                .copy_from_nonoverlapping(old.key().as_ptr(), new.key_len);
             alloc::dealloc(self.into_raw().as_ptr(), shape.allocation());
             Self::from_raw(start)
         }
@@ -293,7 +310,9 @@ impl<'a, V> EntryRef<'a, V> {
         if self.flags() & KIND != BOXED {
             return None;
         }
-        Some(ptr::with_exposed_provenance_mut(usize::from_ne_bytes(*self.value_bytes().first_chunk()?)))
+        Some(ptr::with_exposed_provenance_mut(usize::from_ne_bytes(
+            *self.value_bytes().first_chunk()?,
+        )))
     }
 
     #[inline]
@@ -369,17 +388,25 @@ mod tests {
     fn assert_holds(entry: &Entry<()>, key: &[u8], value: &[u8], deadline: Option<u64>) {
         let entry = entry.view();
         assert!(matches!(entry.content(), Content::Inline { kind: 3, bytes } if bytes == value));
-        assert_eq!((entry.key(), entry.deadline(), entry.access(), entry.epoch()), (key, deadline, 77, true));
+        assert_eq!(
+            (entry.key(), entry.deadline(), entry.access(), entry.epoch()),
+            (key, deadline, 77, true)
+        );
     }
 
     #[test]
     fn every_shape_turns_into_every_other() {
         let bytes: Vec<u8> = (0..300).map(|index| index as u8).collect();
-        let shapes = || [0, 9, 255, 256].into_iter().flat_map(|len| DEADLINES.map(|deadline| (&bytes[1..][..len], deadline)));
+        let shapes = || {
+            [0, 9, 255, 256]
+                .into_iter()
+                .flat_map(|len| DEADLINES.map(|deadline| (&bytes[1..][..len], deadline)))
+        };
         for key in [&bytes[..0], &bytes[..13], &bytes[..256]] {
             for (value, deadline) in shapes() {
                 for (new_value, new_deadline) in shapes() {
-                    let mut entry = Entry::new(key, Content::Inline { kind: 3, bytes: value }, deadline);
+                    let mut entry =
+                        Entry::new(key, Content::Inline { kind: 3, bytes: value }, deadline);
                     entry.view().set_access(77);
                     entry.view().set_epoch(true);
                     assert_holds(&entry, key, value, deadline);
@@ -396,7 +423,8 @@ mod tests {
     #[test]
     fn a_boxed_value_is_dropped_once() {
         let value = Rc::new(());
-        let mut entry = Entry::new(b"key", Content::Boxed(Box::new(value.clone())), None).with_deadline(Some(5));
+        let mut entry = Entry::new(b"key", Content::Boxed(Box::new(value.clone())), None)
+            .with_deadline(Some(5));
         assert!(!entry.overwrite(0, b"12345678", Some(5)));
         assert_eq!(Rc::strong_count(entry.boxed_mut().unwrap()), 2);
         drop(entry);

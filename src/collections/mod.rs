@@ -3,6 +3,7 @@
 pub mod buckets;
 pub mod buffer;
 pub mod directory;
+pub mod entry;
 pub mod hasher;
 pub mod intset;
 pub mod listpack;
@@ -10,6 +11,7 @@ pub mod packed_table;
 #[cfg(test)]
 pub mod samples;
 pub mod score_tree;
+pub mod table;
 
 /// The bytes that the allocator really spends on a request for `size`.
 ///

@@ -43,7 +43,9 @@ impl Address {
 
     #[inline]
     fn pointer(self) -> NonNull<u8> {
-        NonNull::with_exposed_provenance(NonZero::new((self.0 & !Self::TIMED) as usize).expect("the slot is occupied"))
+        NonNull::with_exposed_provenance(
+            NonZero::new((self.0 & !Self::TIMED) as usize).expect("the slot is occupied"),
+        )
     }
 
     #[inline]
@@ -75,7 +77,8 @@ impl Bucket for AddressBucket {
 
     #[inline]
     fn put(&mut self, lane: usize, tag: Tag, address: Address) {
-        (self.tags[lane], self.high[lane], self.low[lane]) = (tag, (address.0 >> 32) as u16, address.0 as u32);
+        (self.tags[lane], self.high[lane], self.low[lane]) =
+            (tag, (address.0 >> 32) as u16, address.0 as u32);
     }
 }
 
@@ -87,7 +90,10 @@ struct Segment {
 
 impl Segment {
     fn prefetch_entries(&self, wanted: impl Fn(Address) -> bool) {
-        self.buckets.iter().filter(|&(_, address)| wanted(address)).for_each(|(_, address)| address.prefetch());
+        self.buckets
+            .iter()
+            .filter(|&(_, address)| wanted(address))
+            .for_each(|(_, address)| address.prefetch());
     }
 }
 
@@ -183,7 +189,10 @@ impl<V> Table<V> {
     #[inline]
     pub fn find(&self, hash: u64, key: &[u8]) -> Option<(Position, EntryRef<'_, V>)> {
         let (number, placed) = self.locate(hash)?;
-        let (slot, address) = placed.segment.buckets.find(placed.tag(hash), |address| self.view(address).key() == key)?;
+        let (slot, address) = placed
+            .segment
+            .buckets
+            .find(placed.tag(hash), |address| self.view(address).key() == key)?;
         Some((Position::new(number, slot), self.view(address)))
     }
 
@@ -207,9 +216,16 @@ impl<V> Table<V> {
 
     /// See [`Entry::overwrite`].
     #[inline]
-    pub fn overwrite(&mut self, position: Position, kind: u8, value: &[u8], deadline: Option<u64>) -> bool {
+    pub fn overwrite(
+        &mut self,
+        position: Position,
+        kind: u8,
+        value: &[u8],
+        deadline: Option<u64>,
+    ) -> bool {
         // SAFETY: the table is borrowed exclusively, and this copy of the entry is never dropped.
-        ManuallyDrop::new(unsafe { Entry::<V>::from_raw(self.address(position).pointer()) }).overwrite(kind, value, deadline)
+        ManuallyDrop::new(unsafe { Entry::<V>::from_raw(self.address(position).pointer()) })
+            .overwrite(kind, value, deadline)
     }
 
     /// Swaps an entry for one with the same key.
@@ -233,16 +249,26 @@ impl<V> Table<V> {
 
     /// Adds an entry whose key is absent. `hash_of` rehashes keys when a segment splits.
     #[inline]
-    pub fn insert(&mut self, hash: u64, entry: Entry<V>, hash_of: impl Fn(&[u8]) -> u64) -> Position {
+    pub fn insert(
+        &mut self,
+        hash: u64,
+        entry: Entry<V>,
+        hash_of: impl Fn(&[u8]) -> u64,
+    ) -> Position {
         match self.locate(hash) {
             None => self.restructure(|_| {}),
-            Some((number, placed)) if placed.segment.buckets.len() == SPLIT_AT => self.split(number, hash_of),
+            Some((number, placed)) if placed.segment.buckets.len() == SPLIT_AT => {
+                self.split(number, hash_of)
+            }
             Some(_) => {}
         }
         let (number, placed) = self.locate(hash).expect("the directory exists");
         let tag = placed.tag(hash);
         self.len += 1;
-        Position::new(number, self.resizing(number, |buckets| buckets.insert(tag, Address::of(entry))))
+        Position::new(
+            number,
+            self.resizing(number, |buckets| buckets.insert(tag, Address::of(entry))),
+        )
     }
 
     #[inline]
@@ -264,7 +290,11 @@ impl<V> Table<V> {
 
     /// Runs a change that may resize a segment's buckets.
     #[inline]
-    fn resizing<R>(&mut self, number: usize, change: impl FnOnce(&mut Buckets<AddressBucket>) -> R) -> R {
+    fn resizing<R>(
+        &mut self,
+        number: usize,
+        change: impl FnOnce(&mut Buckets<AddressBucket>) -> R,
+    ) -> R {
         let buckets = &mut self.segment_mut(number).buckets;
         let before = buckets.slots();
         let result = change(buckets);
@@ -276,9 +306,12 @@ impl<V> Table<V> {
     /// Runs a change to the directory, which it creates if need be, and counts memory anew.
     #[cold]
     fn restructure(&mut self, change: impl FnOnce(&mut Directory<Segment>)) {
-        let directory = self.directory.get_or_insert_with(|| Directory::new(Segment { buckets: Buckets::default(), earliest: NEVER }));
+        let directory = self.directory.get_or_insert_with(|| {
+            Directory::new(Segment { buckets: Buckets::default(), earliest: NEVER })
+        });
         change(directory);
-        let slots: usize = directory.segments().iter().map(|placed| placed.segment.buckets.slots()).sum();
+        let slots: usize =
+            directory.segments().iter().map(|placed| placed.segment.buckets.slots()).sum();
         self.heap_bytes = directory.heap_bytes() + slots * 8;
     }
 
@@ -290,7 +323,9 @@ impl<V> Table<V> {
                 let mut halves = [(); 2].map(|()| Buckets::with_capacity(SPLIT_AT / 2));
                 for (_, address) in segment.buckets.iter() {
                     // SAFETY: the address comes from a slot, and the entry stays as it is.
-                    let (half, tag) = split.place(hash_of(unsafe { EntryRef::<V>::from_raw(address.pointer()) }.key()));
+                    let (half, tag) = split.place(hash_of(
+                        unsafe { EntryRef::<V>::from_raw(address.pointer()) }.key(),
+                    ));
                     halves[half].insert(tag, address);
                 }
                 let [lower, upper] = halves;
@@ -303,12 +338,18 @@ impl<V> Table<V> {
     fn merge_if_sparse(&mut self, number: usize) {
         let len_of = |number: usize| self.segments()[number].segment.buckets.len();
         let buddy = self.directory.as_ref().and_then(|directory| directory.buddy(number));
-        let Some(len) = buddy.map(|buddy| len_of(number) + len_of(buddy)).filter(|&len| len < MERGE_BELOW) else { return };
+        let Some(len) =
+            buddy.map(|buddy| len_of(number) + len_of(buddy)).filter(|&len| len < MERGE_BELOW)
+        else {
+            return;
+        };
         self.restructure(|directory| {
             directory.merge(number, |lower, upper| {
                 let mut merged = Buckets::with_capacity(len);
                 for (half, buckets) in [&lower.buckets, &upper.buckets].into_iter().enumerate() {
-                    buckets.iter().for_each(|(tag, address)| _ = merged.insert(merged_tag(half, tag), address));
+                    buckets.iter().for_each(|(tag, address)| {
+                        _ = merged.insert(merged_tag(half, tag), address)
+                    });
                 }
                 *lower = Segment { buckets: merged, earliest: lower.earliest.min(upper.earliest) };
             });
@@ -326,7 +367,12 @@ impl<V> Table<V> {
     /// Adds to `found` about `count` entries in hash order from the hash `position`, and no more
     /// than one segment's. Returns where to go on, or `None` at the end. Entries that stay in the
     /// table throughout such a walk are all found, whatever else is added or removed.
-    pub fn scan<'t>(&'t self, position: u64, count: usize, found: &mut Vec<EntryRef<'t, V>>) -> Option<u64> {
+    pub fn scan<'t>(
+        &'t self,
+        position: u64,
+        count: usize,
+        found: &mut Vec<EntryRef<'t, V>>,
+    ) -> Option<u64> {
         let (_, placed) = self.locate(position)?;
         placed.scan(position, |first| {
             placed.segment.buckets.scan(first, count, |address| {
@@ -357,7 +403,9 @@ impl<V> Table<V> {
                 Some((slot, buckets.get(slot).filter(|address| address.is_timed() || !timed_only)?))
             });
             wanted.clone().take(LANES).for_each(|(_, address)| address.prefetch());
-            wanted.try_for_each(|(slot, address)| visit(Position::new(number, slot), self.view(address)))?;
+            wanted.try_for_each(|(slot, address)| {
+                visit(Position::new(number, slot), self.view(address))
+            })?;
         }
         ControlFlow::Continue(())
     }
@@ -378,12 +426,19 @@ impl<V> Table<V> {
 
     /// Shows `next_deadline` every entry of a segment that may have a deadline. It answers with
     /// the entry's earliest, or `None` if there is none, and so renews the segment's record.
-    pub fn sweep(&mut self, number: usize, mut next_deadline: impl FnMut(EntryRef<V>) -> Option<u64>) {
+    pub fn sweep(
+        &mut self,
+        number: usize,
+        mut next_deadline: impl FnMut(EntryRef<V>) -> Option<u64>,
+    ) {
         let segment = self.segment_mut(number);
         segment.prefetch_entries(Address::is_timed);
         segment.earliest = NEVER;
         for slot in 0..segment.buckets.slots() {
-            let Some(address) = segment.buckets.get(slot).filter(|address| address.is_timed()) else { continue };
+            let Some(address) = segment.buckets.get(slot).filter(|address| address.is_timed())
+            else {
+                continue;
+            };
             // SAFETY: the address comes from a slot, and the entry stays as it is.
             match next_deadline(unsafe { EntryRef::from_raw(address.pointer()) }) {
                 Some(deadline) => segment.earliest = segment.earliest.min(deadline),
@@ -398,7 +453,11 @@ impl<V> Drop for Table<V> {
         for placed in mem::take(&mut self.directory).iter().flat_map(Directory::segments) {
             placed.segment.prefetch_entries(|_| true);
             // SAFETY: each address is in one slot, and the slots go with the directory.
-            placed.segment.buckets.iter().for_each(|(_, address)| drop(unsafe { Entry::<V>::from_raw(address.pointer()) }));
+            placed
+                .segment
+                .buckets
+                .iter()
+                .for_each(|(_, address)| drop(unsafe { Entry::<V>::from_raw(address.pointer()) }));
         }
     }
 }
@@ -491,7 +550,9 @@ mod tests {
         }
         assert_eq!(table.earliest_deadlines().min(), Some(7));
         for number in 0..table.segments().len() {
-            table.sweep(number, |entry| Some(u64::from(id(entry))).filter(|&deadline| deadline > 2800));
+            table.sweep(number, |entry| {
+                Some(u64::from(id(entry))).filter(|&deadline| deadline > 2800)
+            });
         }
         assert_eq!(table.earliest_deadlines().min(), Some(2807));
         let mut sampled = BTreeSet::new();

@@ -51,15 +51,13 @@ pub fn transcript(text: &str) {
 /// Plays a transcript against Larder alone, for a deliberate difference from Redis.
 #[track_caller]
 pub fn larder_transcript(text: &str) {
-    unimplemented!("no server to play {text}"); /* UNWIRED
     let folder = tempfile::tempdir().unwrap();
     let mut builder = crate::Server::builder().set("dir", folder.path().to_str().unwrap());
     for (name, value) in directives(text) {
-    builder = builder.set(name, value);
+        builder = builder.set(name, value);
     }
     let server = builder.start().unwrap();
     play(text, server.port());
-    UNWIRED */
 }
 
 fn directives(text: &str) -> Vec<(&str, &str)> {

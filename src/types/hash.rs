@@ -186,6 +186,12 @@ impl Hash {
         }
     }
 
+    /// [`earliest_deadline`](Self::earliest_deadline) of a hash that has not been unpacked.
+    #[inline]
+    pub fn packed_earliest_deadline(form: Form, bytes: &[u8]) -> Option<u64> {
+        (form != 0).then(|| Self::unpack(form, bytes.to_vec()).earliest_deadline())?
+    }
+
     /// Removes up to `limit` fields whose deadline is before `now`, and returns their names.
     pub fn remove_expired(&mut self, now: u64, limit: usize) -> Vec<Vec<u8>> {
         if let Self::Large(table) = self {

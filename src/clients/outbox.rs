@@ -1,0 +1,59 @@
+//! What a unit has to tell other clients. It is held back until the unit commits, so that nobody
+//! hears of a transaction that is only half done.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{ClientHandle, ClientId, Clients, Mail, Subscription};
+
+enum Outgoing {
+    Mail(Arc<ClientHandle>, Mail),
+    Message { kind: Subscription, channel: Vec<u8>, payload: Vec<u8> },
+    Changed { key: Bytes, by: ClientId },
+    Flushed,
+}
+
+#[derive(Default)]
+pub struct Outbox(Vec<Outgoing>);
+
+impl Outbox {
+    pub fn send(&mut self, to: Arc<ClientHandle>, mail: Mail) {
+        self.0.push(Outgoing::Mail(to, mail));
+    }
+
+    pub fn publish(&mut self, kind: Subscription, channel: Vec<u8>, payload: &[u8]) {
+        self.0.push(Outgoing::Message { kind, channel, payload: payload.to_vec() });
+    }
+
+    /// Tells clients that track `key` that the client `by` changed it.
+    pub fn invalidate(&mut self, key: &[u8], by: ClientId) {
+        self.0.push(Outgoing::Changed { key: Bytes::copy_from_slice(key), by });
+    }
+
+    pub fn invalidate_all(&mut self) {
+        self.0.push(Outgoing::Flushed);
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn deliver(&mut self, clients: &Clients) {
+        let mut broadcasts = Vec::new();
+        for outgoing in self.0.drain(..) {
+            match outgoing {
+                Outgoing::Mail(to, mail) => to.send(mail),
+                Outgoing::Message { kind, channel, payload } => {
+                    _ = clients.pubsub.publish(kind, &channel, &payload)
+                }
+                Outgoing::Changed { key, by } => {
+                    clients.tracking.invalidate(clients, key, by, &mut broadcasts)
+                }
+                Outgoing::Flushed => clients.tracking.invalidate_all(clients),
+            }
+        }
+        super::tracking::broadcast(clients, broadcasts);
+    }
+}

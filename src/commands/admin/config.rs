@@ -1,0 +1,91 @@
+//! `CONFIG`.
+
+use super::{ANY_TIME, EVERY_NODE};
+use crate::commands::prelude::*;
+
+pub const FAMILY: Family = super::family(&[Command::container(
+    "config",
+    &[
+        Command::new("get", -3, get)
+            .flags(ANY_TIME)
+            .doc("pattern...", "Give the directives that match."),
+        // Roaming lets a change take every shard, as switching the journal must.
+        Command::new("set", -4, set)
+            .flags(ANY_TIME | ROAMS)
+            .tips(EVERY_NODE)
+            .doc("<directive value>...", "Change directives, all or none."),
+        Command::new("resetstat", 2, resetstat)
+            .flags(ANY_TIME)
+            .tips(EVERY_NODE)
+            .doc("", "Set the counters of INFO back to zero."),
+        Command::new("rewrite", 2, rewrite)
+            .flags(ANY_TIME)
+            .tips(EVERY_NODE)
+            .doc("", "Write the present settings into the configuration file."),
+    ],
+)
+.doc("", "Read and change the configuration.")]);
+
+fn get(cx: &mut Context, args: &mut Args) -> Outcome {
+    let found = cx.config.get(&args.rest().collect::<Vec<_>>());
+    cx.reply.map(found.len());
+    found.into_iter().for_each(|(name, value)| cx.reply.field(&name).bulk(value));
+    Ok(())
+}
+
+fn set(cx: &mut Context, args: &mut Args) -> Outcome {
+    let mut changes = Vec::new();
+    while let Some(name) = args.optional() {
+        changes.push((name, args.bytes()?));
+    }
+    let server = cx.server;
+    server
+        .update_config(|old| {
+            let new = old.updated(&changes, cx.client.handle.endpoints.is_local)?;
+            server.host.reconfigure(old, &new)?;
+            server.log.set_level(new.loglevel);
+            Ok(new)
+        })
+        .map_err(|refusal: crate::config::SetError| format!("ERR {refusal}"))?;
+    cx.refresh();
+    cx.reply.ok();
+    Ok(())
+}
+
+fn resetstat(cx: &mut Context, _: &mut Args) -> Outcome {
+    let server = cx.server;
+    server.stats.reset();
+    server.observatory.gauges.lock().forget_rates();
+    server.observatory.slow_log.lock().totals = Default::default();
+    server.keyspace.reclaimer.counts().freed.store(0, std::sync::atomic::Ordering::Relaxed);
+    cx.reply.ok();
+    Ok(())
+}
+
+fn rewrite(cx: &mut Context, _: &mut Args) -> Outcome {
+    let path = cx
+        .config
+        .config_file
+        .as_ref()
+        .ok_or(error("ERR The server is running without a config file"))?;
+    cx.config.rewrite(path).map_err(|cause| format!("ERR Rewriting config file: {cause}"))?;
+    cx.reply.ok();
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::transcript;
+
+    #[test]
+    fn a_refused_directive_undoes_the_others() {
+        transcript(
+            r#"
+            CONFIG SET maxmemory 1gb maxmemory-samples 7   => OK
+            CONFIG SET maxmemory 2gb maxmemory-samples x   => (error) ERR CONFIG SET failed (possibly related to argument 'maxmemory-samples')*
+            CONFIG GET maxmemory                           => ["maxmemory", "1073741824"]
+            CONFIG SET databases 2                         => (error) *can't set immutable config
+            "#,
+        );
+    }
+}

@@ -1,0 +1,339 @@
+//! `INFO`.
+
+use std::fmt::{Display, Write};
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::clients::stats::Stat;
+use crate::clients::{ClientClass, Profile, Subscription};
+use crate::commands::prelude::*;
+use crate::system;
+
+pub const FAMILY: Family = super::family(&[Command::new("info", -1, info)
+    .flags(LOADING | STALE | ROAMS)
+    .categories(category::DANGEROUS)
+    .tips("nondeterministic_output request_policy:all_shards response_policy:special")
+    .doc("[section...]", "Give the server's state and counters.")]);
+
+/// The text of `INFO`, as it is being written.
+#[derive(Default)]
+pub struct Report(String);
+
+impl Report {
+    pub fn field(&mut self, name: impl Display, value: impl Display) {
+        let _ = write!(self.0, "{name}:{}\r\n", value.to_string().replace(['\r', '\n'], " "));
+    }
+
+    /// A size, and beside it the same for people.
+    fn bytes(&mut self, name: &str, bytes: usize) {
+        self.field(name, bytes);
+        let scale = (bytes.max(1).ilog2() / 10).min(5);
+        let human = format!(
+            "{:.*}{}",
+            if scale == 0 { 0 } else { 2 },
+            bytes as f64 / (1u64 << (10 * scale)) as f64,
+            &"BKMGTP"[scale as usize..][..1]
+        );
+        self.field(format_args!("{name}_human"), human);
+    }
+}
+
+/// Each section's title, whether plain `INFO` has it, and what writes it.
+const SECTIONS: &[(&str, bool, fn(&mut Context, &mut Report))] = &[
+    ("Server", true, server),
+    ("Clients", true, clients),
+    ("Memory", true, memory),
+    ("Stats", true, stats),
+    ("Replication", true, replication),
+    ("CPU", true, cpu),
+    ("Modules", true, |_, _| {}),
+    ("Commandstats", false, command_stats),
+    ("Errorstats", true, error_stats),
+    ("Latencystats", false, latency_stats),
+    ("Cluster", true, |_, report| report.field("cluster_enabled", 0)),
+    ("Keyspace", true, keyspace),
+];
+
+fn info(cx: &mut Context, args: &mut Args) -> Outcome {
+    let asked = args.rest();
+    let is_asked =
+        |name: &str| asked.clone().any(|word| word.eq_ignore_ascii_case(name.as_bytes()));
+    let mut report = Report::default();
+    for &(title, is_default, write) in SECTIONS {
+        if is_asked(title)
+            || is_asked("all")
+            || is_asked("everything")
+            || (is_default && (asked.len() == 0 || is_asked("default")))
+        {
+            report.0 += &format!("{}# {title}\r\n", if report.0.is_empty() { "" } else { "\r\n" });
+            write(cx, &mut report);
+        }
+    }
+    cx.reply.verbatim(b"txt", report.0);
+    Ok(())
+}
+
+fn server(cx: &mut Context, report: &mut Report) {
+    let (server, config) = (cx.server, &cx.config);
+    let uptime = server.started.elapsed().as_secs();
+    report.field("redis_version", crate::REDIS_VERSION);
+    report.field("larder_version", env!("CARGO_PKG_VERSION"));
+    report.field("redis_git_sha1", "00000000");
+    report.field("redis_git_dirty", 0);
+    report.field("redis_build_id", 0);
+    report.field("redis_mode", "standalone");
+    report.field("os", format_args!("{} {}", std::env::consts::OS, std::env::consts::ARCH));
+    report.field("arch_bits", usize::BITS);
+    report.field("multiplexing_api", if cfg!(target_os = "linux") { "epoll" } else { "kqueue" });
+    report.field("process_id", std::process::id());
+    report.field("process_supervised", config.supervised.name());
+    report.field("run_id", &server.run_id);
+    report.field("tcp_port", config.port);
+    report.field("server_time_usec", server.keyspace.clock.unix_micros());
+    report.field("uptime_in_seconds", uptime);
+    report.field("uptime_in_days", uptime / 86_400);
+    report.field("hz", config.hz);
+    report.field("configured_hz", config.hz);
+    report.field("lru_clock", cx.db.now() / 1000 % (1 << 24));
+    report.field("executable", std::env::current_exe().unwrap_or_default().display());
+    report.field("config_file", config.config_file.clone().unwrap_or_default().display());
+    report.field("io_threads_active", u8::from(config.io_threads > 1));
+}
+
+pub(super) fn profiles(cx: &mut Context) -> Vec<Profile> {
+    cx.publish_profile();
+    cx.server.clients.all().iter().map(|client| client.profile.lock().clone()).collect()
+}
+
+fn clients(cx: &mut Context, report: &mut Report) {
+    let (profiles, databases) = (profiles(cx), cx.db.summarize());
+    let count =
+        |counts: fn(&Profile) -> bool| profiles.iter().filter(|profile| counts(profile)).count();
+    report.field("connected_clients", count(|client| client.class != ClientClass::Replica));
+    report.field("cluster_connections", 0);
+    report.field("maxclients", cx.config.maxclients);
+    report.field(
+        "client_recent_max_input_buffer",
+        profiles.iter().map(|client| client.input_capacity).max().unwrap_or(0),
+    );
+    report.field(
+        "client_recent_max_output_buffer",
+        profiles.iter().map(|client| client.output_bytes).max().unwrap_or(0),
+    );
+    report.field("blocked_clients", count(|client| client.has(b'b')));
+    report.field("tracking_clients", count(|client| client.has(b't')));
+    report.field("pubsub_clients", count(|client| client.has(b'P')));
+    report.field("watching_clients", count(|client| client.watches > 0));
+    report.field("clients_in_timeout_table", count(|client| client.has_timeout));
+    report.field("total_watched_keys", databases.values().map(|db| db.watched_keys).sum::<usize>());
+    report
+        .field("total_blocking_keys", databases.values().map(|db| db.awaited_keys).sum::<usize>());
+    report.field(
+        "total_blocking_keys_on_nokey",
+        databases.values().map(|db| db.keys_awaited_to_go).sum::<usize>(),
+    );
+}
+
+/// Where the server's memory is.
+pub(super) struct Memory {
+    pub used: usize,
+    pub peak: (usize, u64),
+    pub tables: usize,
+    pub clients: usize,
+    pub resident: usize,
+}
+
+impl Memory {
+    pub fn measure(cx: &mut Context) -> Self {
+        cx.db.report_memory();
+        let clients = profiles(cx).iter().map(Profile::buffer_bytes).sum();
+        let used = cx.server.keyspace.used_bytes() + clients;
+        let mut gauges = cx.server.observatory.gauges.lock();
+        gauges.peak = gauges.peak.max((used, cx.db.now() / 1000));
+        let peak = gauges.peak;
+        drop(gauges);
+        let tables = cx.db.summarize().values().map(|db| db.table_bytes).sum();
+        Self { used, peak, tables, clients, resident: system::resident_bytes() }
+    }
+
+    pub fn overhead(&self) -> usize {
+        self.used.min(crate::keyspace::STARTUP_BYTES + self.tables + self.clients)
+    }
+
+    pub fn dataset(&self) -> usize {
+        self.used - self.overhead()
+    }
+
+    pub fn percent(part: usize, whole: usize) -> f64 {
+        part as f64 * 100.0 / whole.max(1) as f64
+    }
+}
+
+fn memory(cx: &mut Context, report: &mut Report) {
+    let (memory, reclaimed) = (Memory::measure(cx), cx.server.keyspace.reclaimer.counts());
+    report.bytes("used_memory", memory.used);
+    report.bytes("used_memory_rss", memory.resident);
+    report.bytes("used_memory_peak", memory.peak.0);
+    report.field("used_memory_peak_time", memory.peak.1);
+    report.field(
+        "used_memory_peak_perc",
+        format_args!("{:.2}%", Memory::percent(memory.used, memory.peak.0)),
+    );
+    report.field("used_memory_overhead", memory.overhead());
+    report.field("used_memory_startup", crate::keyspace::STARTUP_BYTES);
+    report.field("used_memory_dataset", memory.dataset());
+    report.field(
+        "used_memory_dataset_perc",
+        format_args!("{:.2}%", Memory::percent(memory.dataset(), memory.used)),
+    );
+    report.bytes("total_system_memory", system::physical_bytes());
+    report.bytes("maxmemory", cx.config.maxmemory);
+    report.field("maxmemory_policy", cx.config.maxmemory_policy.name());
+    report.field(
+        "mem_fragmentation_ratio",
+        format_args!("{:.2}", memory.resident as f64 / memory.used as f64),
+    );
+    report.field("mem_fragmentation_bytes", memory.resident as i64 - memory.used as i64);
+    report.field("mem_not_counted_for_evict", memory.clients);
+    report.field("mem_clients_normal", memory.clients);
+    report.field("mem_allocator", "rust-global");
+    report.field("active_defrag_running", 0);
+    report.field("lazyfree_pending_objects", reclaimed.pending.load(Relaxed));
+    report.field("lazyfreed_objects", reclaimed.freed.load(Relaxed));
+}
+
+fn stats(cx: &mut Context, report: &mut Report) {
+    let (server, clients) = (cx.server, &cx.server.clients);
+    let [commands, received, sent] = server.observatory.gauges.lock().rates();
+    report.field("total_commands_processed", server.stats.total_commands());
+    report.field("instantaneous_ops_per_sec", commands as u64);
+    report.field("instantaneous_input_kbps", format_args!("{:.2}", received / 1024.0));
+    report.field("instantaneous_output_kbps", format_args!("{:.2}", sent / 1024.0));
+    for (name, stat) in [
+        ("total_connections_received", Stat::Connections),
+        ("total_net_input_bytes", Stat::BytesReceived),
+        ("total_net_output_bytes", Stat::BytesSent),
+        ("rejected_connections", Stat::RejectedConnections),
+        ("expired_subkeys", Stat::ExpiredFields),
+        ("expired_subkeys_active", Stat::ExpiredFieldsActively),
+        ("expired_keys", Stat::ExpiredKeys),
+        ("expired_keys_active", Stat::ExpiredKeysActively),
+        ("evicted_keys", Stat::EvictedKeys),
+        ("evicted_clients", Stat::EvictedClients),
+        ("keyspace_hits", Stat::Hits),
+        ("keyspace_misses", Stat::Misses),
+        ("total_error_replies", Stat::ErrorReplies),
+        ("total_reads_processed", Stat::Reads),
+        ("total_writes_processed", Stat::Writes),
+        ("client_query_buffer_limit_disconnections", Stat::InputLimitDisconnections),
+        ("client_output_buffer_limit_disconnections", Stat::OutputLimitDisconnections),
+        ("eventloop_cycles", Stat::Turns),
+    ] {
+        report.field(name, server.stats.total(stat));
+    }
+    report.field("expire_cycle_cpu_milliseconds", server.stats.total(Stat::ExpiryMicros) / 1000);
+    for (name, kind) in ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"]
+        .into_iter()
+        .zip(Subscription::ALL)
+    {
+        report.field(name, clients.pubsub.topic_count(kind));
+    }
+    for (name, total) in ["keys", "items", "prefixes"].into_iter().zip(clients.tracking.totals()) {
+        report.field(format_args!("tracking_total_{name}"), total);
+    }
+    report.field("latest_fork_usec", 0);
+    report.field("total_forks", 0);
+    let (count, longest, sum) = server.observatory.slow_log.lock().totals;
+    report.field("slowlog_commands_count", count);
+    report.field(
+        "slowlog_commands_time_ms_max",
+        format_args!("{:.2}", longest.as_secs_f64() * 1000.0),
+    );
+    report.field("slowlog_commands_time_ms_sum", format_args!("{:.2}", sum.as_secs_f64() * 1000.0));
+}
+
+fn replication(cx: &mut Context, report: &mut Report) {
+    report.field("role", "master");
+    report.field("connected_slaves", 0);
+    report.field("master_failover_state", "no-failover");
+    report.field("master_replid", &cx.server.run_id);
+    report.field("master_repl_offset", 0);
+}
+
+fn cpu(_: &mut Context, report: &mut Report) {
+    let (user, kernel) = system::cpu_time();
+    report.field("used_cpu_sys", format_args!("{:.6}", kernel.as_secs_f64()));
+    report.field("used_cpu_user", format_args!("{:.6}", user.as_secs_f64()));
+    report.field("used_cpu_sys_children", "0.000000");
+    report.field("used_cpu_user_children", "0.000000");
+}
+
+fn command_stats(cx: &mut Context, report: &mut Report) {
+    for command in cx.server.commands.all() {
+        let totals = cx.server.stats.command(command.id);
+        let (calls, micros, rejected, failed) =
+            (totals.calls, totals.micros(), totals.rejected, totals.failed);
+        if calls + rejected + failed > 0 {
+            let mean = micros as f64 / calls.max(1) as f64;
+            report.field(
+                format_args!("cmdstat_{}", command.full_name),
+                format_args!("calls={calls},usec={micros},usec_per_call={mean:.2},rejected_calls={rejected},failed_calls={failed}"),
+            );
+        }
+    }
+}
+
+fn error_stats(cx: &mut Context, report: &mut Report) {
+    for (code, count) in cx.server.stats.errors() {
+        report.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
+    }
+}
+
+fn latency_stats(cx: &mut Context, report: &mut Report) {
+    for command in cx.server.commands.all().iter().filter(|_| cx.config.latency_tracking) {
+        let totals = cx.server.stats.command(command.id);
+        let figure = |&percent: &f64| {
+            Some(format!("p{percent}={:.3}", totals.percentile(percent)?.as_secs_f64() * 1e6))
+        };
+        let figures: Vec<String> =
+            cx.config.latency_tracking_info_percentiles.iter().filter_map(figure).collect();
+        if !figures.is_empty() {
+            report.field(
+                format_args!("latency_percentiles_usec_{}", command.full_name),
+                figures.join(","),
+            );
+        }
+    }
+}
+
+fn keyspace(cx: &mut Context, report: &mut Report) {
+    for (number, db) in cx.db.summarize().into_iter().filter(|(_, db)| db.keys > 0) {
+        let (keys, expires, ttl, fields) =
+            (db.keys, db.expiring, db.average_ttl(cx.db.now()), db.with_expiring_fields);
+        report.field(
+            format_args!("db{number}"),
+            format_args!("keys={keys},expires={expires},avg_ttl={ttl},subexpiry={fields}"),
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::transcript;
+
+    #[test]
+    fn figures_follow_what_happened() {
+        transcript(
+            r#"
+            SET a 1 EX 1000    => OK
+            SET b 2            => OK
+            CONFIG RESETSTAT   => OK
+            MGET a b c         => ["1", "2", (nil)]
+            GET                => (error) *
+            INFO stats         => *keyspace_hits:2*keyspace_misses:1*
+            INFO commandstats  => *cmdstat_get:calls=0,usec=0,usec_per_call=0.00,rejected_calls=1,failed_calls=0*
+            INFO errorstats    => *errorstat_ERR:count=1*
+            INFO keyspace      => *db0:keys=2,expires=1,*
+            "#,
+        );
+    }
+}

@@ -1,0 +1,63 @@
+//! The server's time, and its end.
+
+use crate::commands::prelude::*;
+use crate::config::ShutdownFlags;
+use crate::keyspace::Gate;
+
+pub const FAMILY: Family = super::family(&[
+    Command::new("time", 1, time)
+        .flags(LOADING | STALE | FAST)
+        .tips("nondeterministic_output")
+        .doc("", "Give the Unix time, in seconds and microseconds."),
+    Command::new("shutdown", -1, shutdown)
+        .flags(super::ANY_TIME | NO_MULTI | ALLOW_BUSY)
+        .doc("[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]", "Save as configured, and stop the server."),
+]);
+
+fn time(cx: &mut Context, _: &mut Args) -> Outcome {
+    let micros = cx.server.keyspace.clock.unix_micros();
+    cx.reply.array(2);
+    cx.reply.bulk_int(micros / 1_000_000);
+    cx.reply.bulk_int(micros % 1_000_000);
+    Ok(())
+}
+
+fn shutdown(cx: &mut Context, args: &mut Args) -> Outcome {
+    let (mut flags, mut aborts) = (ShutdownFlags::empty(), false);
+    while let Some(keyword) = args.keyword() {
+        match keyword.upper() {
+            b"ABORT" => aborts = true,
+            name => {
+                flags |=
+                    str::from_utf8(name).ok().and_then(ShutdownFlags::from_name).ok_or(SYNTAX)?
+            }
+        }
+    }
+    if flags.contains(ShutdownFlags::SAVE | ShutdownFlags::NOSAVE) || (aborts && !flags.is_empty())
+    {
+        return Err(SYNTAX);
+    }
+    if aborts {
+        return Err(error("ERR No shutdown in progress."));
+    }
+    cx.shut_down(flags)
+}
+
+impl Context<'_> {
+    /// Stops the server. The unit must hold nothing.
+    pub fn shut_down(&mut self, flags: ShutdownFlags) -> Outcome {
+        let server = self.server;
+        server.log.warning("User requested shutdown...");
+        match self.db.roam() {
+            // With every shard held, no write is under way, and the gate keeps out any other.
+            Ok(()) => self.db.lock_all(),
+            Err(busy) if !flags.contains(ShutdownFlags::NOSAVE) => return Err(busy.into()),
+            Err(_) => {}
+        }
+        server.keyspace.gates.set(Gate::STOPPING, true);
+        self.db.finish();
+        server.log.warning("Larder is now ready to exit, bye bye...");
+        server.stop();
+        Ok(())
+    }
+}

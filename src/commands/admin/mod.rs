@@ -1,0 +1,22 @@
+//! Looking at and running the server.
+
+pub mod config;
+pub mod debug;
+pub mod info;
+pub mod lifecycle;
+pub mod monitor;
+mod observatory;
+pub mod slowlog;
+
+pub use observatory::Observatory;
+
+use super::prelude::*;
+use super::table::Flags;
+
+/// The flags of most administrative commands.
+const ANY_TIME: Flags = ADMIN | NO_SCRIPT | LOADING | STALE;
+const EVERY_NODE: &str = "request_policy:all_nodes response_policy:all_succeeded";
+
+const fn family(commands: &'static [Command]) -> Family {
+    Family { group: "server", categories: 0, commands }
+}

@@ -1,0 +1,179 @@
+//! Turning client-side caching on and off.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::clients::Tracker;
+use crate::commands::client_state::{Caching, TrackedReads};
+use crate::commands::prelude::*;
+
+impl Context<'_> {
+    pub(in crate::commands) fn stop_tracking(&mut self) {
+        if self.client.modes.caching.take().is_some() {
+            self.server.clients.tracking.stop(self.client.handle.id);
+        }
+    }
+}
+
+pub(super) fn tracking(cx: &mut Context, args: &mut Args) -> Outcome {
+    let switch = args.keyword().ok_or(SYNTAX)?;
+    let (mut redirect, mut prefixes) = (None, Vec::new());
+    let [mut broadcast, mut opt_in, mut opt_out, mut no_loop] = [false; 4];
+    while let Some(keyword) = args.keyword() {
+        match keyword.upper() {
+            b"REDIRECT" if redirect.is_some() && !args.is_done() => {
+                return Err(error("ERR A client can only redirect to a single other client"));
+            }
+            b"REDIRECT" => {
+                let target = cx.server.clients.get(args.int()? as u64);
+                redirect = Some(
+                    target
+                        .ok_or(error("ERR The client ID you want redirect to does not exist"))?
+                        .id,
+                );
+            }
+            b"PREFIX" => prefixes.push(args.bytes()?),
+            b"BCAST" => broadcast = true,
+            b"OPTIN" => opt_in = true,
+            b"OPTOUT" => opt_out = true,
+            b"NOLOOP" => no_loop = true,
+            _ => return Err(SYNTAX),
+        }
+    }
+    match switch.upper() {
+        b"OFF" => cx.stop_tracking(),
+        b"ON" => {
+            let current = cx.client.modes.caching.as_ref();
+            let reads = checked_mode(
+                current.map(|caching| caching.reads),
+                !prefixes.is_empty(),
+                broadcast,
+                opt_in,
+                opt_out,
+            )?;
+            let mut all_prefixes =
+                current.map(|caching| caching.tracker.prefixes.clone()).unwrap_or_default();
+            check_overlaps(&all_prefixes, &prefixes)?;
+            all_prefixes.extend(
+                prefixes
+                    .iter()
+                    .map(|prefix| prefix.to_vec())
+                    .chain((broadcast && prefixes.is_empty()).then(Vec::new)),
+            );
+            let client = cx.client.handle.clone();
+            let tracker = Arc::new(Tracker {
+                client,
+                redirect,
+                no_loop,
+                prefixes: all_prefixes,
+                is_redirect_broken: false.into(),
+            });
+            cx.server.clients.tracking.start(tracker.clone());
+            cx.client.modes.caching = Some(Caching { tracker, reads, is_inverted: false });
+        }
+        _ => return Err(SYNTAX),
+    }
+    cx.reply.ok();
+    Ok(())
+}
+
+fn checked_mode(
+    current: Option<TrackedReads>,
+    has_prefixes: bool,
+    broadcast: bool,
+    opt_in: bool,
+    opt_out: bool,
+) -> Outcome<TrackedReads> {
+    use TrackedReads::*;
+    let cannot_switch = |what: &str| {
+        Err(format!("ERR You can't switch {what} before disabling tracking for this client, and then re-enabling it with a different mode.").into())
+    };
+    match (broadcast, opt_in, opt_out, current) {
+        (false, ..) if has_prefixes => {
+            Err(error("ERR PREFIX option requires BCAST mode to be enabled"))
+        }
+        (.., Some(current)) if (current == Broadcast) != broadcast => {
+            cannot_switch("BCAST mode on/off")
+        }
+        (true, false, false, _) => Ok(Broadcast),
+        (true, ..) => Err(error("ERR OPTIN and OPTOUT are not compatible with BCAST")),
+        (_, true, true, _) => Err(error("ERR You can't use both OPTIN and OPTOUT")),
+        (_, true, _, Some(OptOut)) | (_, _, true, Some(OptIn)) => {
+            cannot_switch("OPTIN/OPTOUT mode")
+        }
+        (_, true, ..) => Ok(OptIn),
+        (_, _, true, _) => Ok(OptOut),
+        _ => Ok(All),
+    }
+}
+
+fn check_overlaps(existing: &BTreeSet<Vec<u8>>, added: &[&[u8]]) -> Outcome {
+    for (index, prefix) in added.iter().enumerate() {
+        let existing = existing.iter().map(|other| ("an existing", other.as_slice()));
+        let mut others =
+            existing.chain(added[index + 1..].iter().map(|&other| ("another provided", other)));
+        if let Some((whose, other)) =
+            others.find(|(_, other)| prefix.starts_with(other) || other.starts_with(prefix))
+        {
+            let [prefix, other] = [prefix, other].map(String::from_utf8_lossy);
+            return Err(format!("ERR Prefix '{prefix}' overlaps with {whose} prefix '{other}'. Prefixes for a single client must not overlap.").into());
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn caching(cx: &mut Context, args: &mut Args) -> Outcome {
+    let caching = cx.client.modes.caching.as_mut().ok_or(error(
+        "ERR CLIENT CACHING can be called only when the client is in tracking mode with OPTIN or OPTOUT mode enabled",
+    ))?;
+    let (word, mode, needed) = args.choice(&[
+        ("YES", ("YES", "OPTIN", TrackedReads::OptIn)),
+        ("NO", ("NO", "OPTOUT", TrackedReads::OptOut)),
+    ])?;
+    if caching.reads != needed {
+        return Err(format!(
+            "ERR CLIENT CACHING {word} is only valid when tracking is enabled in {mode} mode."
+        )
+        .into());
+    }
+    caching.is_inverted = true;
+    cx.reply.ok();
+    Ok(())
+}
+
+fn redirect(caching: Option<&Caching>) -> i64 {
+    caching.map_or(-1, |caching| caching.tracker.redirect.unwrap_or(0) as i64)
+}
+
+pub(super) fn getredir(cx: &mut Context, _: &mut Args) -> Outcome {
+    cx.reply.int(redirect(cx.client.modes.caching.as_ref()));
+    Ok(())
+}
+
+pub(super) fn trackinginfo(cx: &mut Context, _: &mut Args) -> Outcome {
+    let caching = cx.client.modes.caching.as_ref();
+    let flags = caching.map_or(vec!["off"], |Caching { tracker, reads, is_inverted }| {
+        let mode: &[&str] = match (reads, is_inverted) {
+            (TrackedReads::All, _) => &[],
+            (TrackedReads::Broadcast, _) => &["bcast"],
+            (TrackedReads::OptIn, false) => &["optin"],
+            (TrackedReads::OptIn, true) => &["optin", "caching-yes"],
+            (TrackedReads::OptOut, false) => &["optout"],
+            (TrackedReads::OptOut, true) => &["optout", "caching-no"],
+        };
+        let extras = [
+            tracker.no_loop.then_some("noloop"),
+            tracker.is_redirect_broken.load(Relaxed).then_some("broken_redirect"),
+        ];
+        ["on"].into_iter().chain(mode.iter().copied()).chain(extras.into_iter().flatten()).collect()
+    });
+    cx.reply.map(3);
+    cx.reply.field("flags").set(flags.len());
+    flags.into_iter().for_each(|flag| cx.reply.bulk(flag));
+    cx.reply.field("redirect").int(redirect(caching));
+    cx.reply
+        .field("prefixes")
+        .bulks(caching.map_or(&BTreeSet::new(), |caching| &caching.tracker.prefixes));
+    Ok(())
+}

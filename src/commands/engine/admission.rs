@@ -1,0 +1,154 @@
+//! Whether a request may run now.
+
+use crate::commands::error::{BUSY, OUT_OF_MEMORY, error, until_zero};
+use crate::commands::table::{Flags, Listed, Locking, Table, flag};
+use crate::commands::{Args, CommandError, Context, Outcome, transactions};
+use crate::keyspace::{Gate, Room};
+
+pub(super) enum Verdict {
+    Run,
+    /// Add it to the client's transaction.
+    Queue,
+    Postpone,
+}
+
+/// The error for a request that resolves to no command.
+pub fn unknown_command(table: &Table, args: &Args) -> CommandError {
+    const SHOWN: usize = 128;
+    let clip = |word, len: usize| &until_zero(word)[..until_zero(word).len().min(len)];
+    if table.named(args.get(0)).is_some() {
+        let after = format!("'. Try {} HELP.", args.get(0).to_ascii_uppercase().escape_ascii());
+        return CommandError::quoting("ERR unknown subcommand '", clip(args.get(1), SHOWN), &after);
+    }
+    let mut shown = Vec::new();
+    for word in args.words().skip(1) {
+        let Some(room @ 1..) = SHOWN.checked_sub(shown.len()) else { break };
+        shown.extend([b"'", clip(word, room), b"' "].concat());
+    }
+    let lead: &[u8] = if shown.is_empty() { b"'" } else { b"', with args beginning with: " };
+    [b"ERR unknown command '", clip(args.get(0), SHOWN), lead, &shown].concat().into()
+}
+
+/// The checks that hold for any caller: the arity, and whether the command is switched on.
+#[inline]
+pub fn check_request(cx: &Context, args: &Args) -> Outcome {
+    let command = args.command();
+    if !command.takes(args.len()) {
+        return Err(args.wrong_arity());
+    }
+    if command.has(flag::ADMIN) { check_enabled(cx, command) } else { Ok(()) }
+}
+
+fn check_enabled(cx: &Context, command: &Listed) -> Outcome {
+    let (name, gate) = match &*command.full_name {
+        "debug" => ("debug", cx.config.enable_debug_command),
+        "module|load" | "module|loadex" | "module|unload" => {
+            ("module", cx.config.enable_module_command)
+        }
+        _ => return Ok(()),
+    };
+    if gate.allows(cx.client.handle.endpoints.is_local) {
+        return Ok(());
+    }
+    Err(format!(
+        "ERR {} command not allowed. If the enable-{name}-command option is set to \"local\", you can run it from a local \
+         connection, otherwise you need to set this option in the configuration file, and then restart the server.",
+        name.to_uppercase()
+    )
+    .into())
+}
+
+/// Whether this is a line of an HTTP request, which a web page can make a browser send here.
+fn is_http(args: &Args) -> bool {
+    let is_named = |name: &str| args.get(0).eq_ignore_ascii_case(name.as_bytes());
+    is_named("post")
+        || is_named("host:")
+        || (args.len() == 3 && args.get(2).starts_with(b"HTTP/1."))
+}
+
+impl Context<'_> {
+    #[inline]
+    pub(super) fn admit(&mut self, command: &Listed, args: &Args, gates: Gate) -> Outcome<Verdict> {
+        check_request(self, args)?;
+        let client = &self.client;
+        let is_ordinary = client.is_authenticated
+            && client.modes.transaction.is_none()
+            && !client.is_subscribed();
+        if is_ordinary && gates.is_empty() && !self.db.is_over_limit() {
+            return Ok(Verdict::Run);
+        }
+        self.admit_with_care(command, args, gates)
+    }
+
+    fn admit_with_care(&mut self, command: &Listed, args: &Args, gates: Gate) -> Outcome<Verdict> {
+        if !self.client.is_authenticated && !command.has(flag::NO_AUTH) {
+            return Err(error("NOAUTH Authentication required."));
+        }
+        let transaction = self.client.modes.transaction.as_ref();
+        if transaction.is_some() && command.has(flag::NO_MULTI) {
+            return Err(error("ERR Command not allowed inside a transaction"));
+        }
+        let is_queued = transaction.is_some() && !command.has(flag::NOT_QUEUED);
+        // `EXEC` stands for its commands: it needs what any needs, and may do what all may.
+        let executed = transaction.filter(|_| command.locking == Locking::Transaction);
+        let needs: Flags = command.flags | executed.map_or(0, |transaction| transaction.any_flags);
+        let may: Flags = command.flags & executed.map_or(!0, |transaction| transaction.all_flags);
+
+        self.end_pause_by(self.server.keyspace.refresh_time());
+        let is_paused = gates.contains(Gate::ALL_PAUSED)
+            || (gates.contains(Gate::WRITES_PAUSED)
+                && needs & (flag::WRITE | flag::MAY_REPLICATE) != 0);
+        if is_paused || gates.contains(Gate::STOPPING) {
+            return Ok(Verdict::Postpone);
+        }
+        if !gates.contains(Gate::BUSY) && self.db.is_over_limit() {
+            let room = self.db.make_room(args.byte_len())?;
+            self.serve_leftover_waiters();
+            // A queue of any commands takes memory.
+            if room == Room::Exhausted && (needs & flag::DENY_OOM != 0 || is_queued) {
+                return Err(OUT_OF_MEMORY);
+            }
+        }
+        if self.client.is_subscribed()
+            && !self.reply.is_resp3()
+            && !command.has(flag::WHILE_SUBSCRIBED)
+        {
+            let allowed = "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
+            return Err(format!("ERR Can't execute '{}': {allowed}", command.full_name).into());
+        }
+        if gates.contains(Gate::LOADING) && may & flag::LOADING == 0 {
+            return Err(error("LOADING Redis is loading the dataset in memory"));
+        }
+        if gates.contains(Gate::BUSY) && !command.has(flag::ALLOW_BUSY) {
+            return Err(BUSY);
+        }
+        Ok(if is_queued { Verdict::Queue } else { Verdict::Run })
+    }
+
+    /// Answers a request that will not run. A transaction does not survive that.
+    #[cold]
+    pub(super) fn reject(&mut self, command: Option<&Listed>, args: &Args, error: CommandError) {
+        if command.is_none_or(|command| !command.takes(args.len())) && is_http(args) {
+            self.server.log.verbose(format_args!(
+                "Closing {}, which sent an HTTP request",
+                self.client.handle.endpoints.remote
+            ));
+            self.client.is_closing = true;
+            return;
+        }
+        command.inspect(|command| self.db.stats.commands[command.id].rejected.add(1));
+        if command.is_some_and(|command| command.locking == Locking::Transaction) {
+            transactions::discard_all(self);
+            let cause = error.text().strip_prefix(b"ERR ").unwrap_or(error.text());
+            return self.reply_error(&CommandError::quoting(
+                "EXECABORT Transaction discarded because of: ",
+                cause,
+                "",
+            ));
+        }
+        if let Some(transaction) = &mut self.client.modes.transaction {
+            transaction.abort();
+        }
+        self.reply_error(&error);
+    }
+}

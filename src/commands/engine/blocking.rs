@@ -1,0 +1,212 @@
+//! Clients that wait: for a key, for a condition, or for a pause to end.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use larder_resp::{Reply, Request};
+
+use crate::clients::Mail;
+use crate::commands::error::error;
+use crate::commands::{Args, Caller, Client, Context, Outcome};
+use crate::keyspace::{Busy, Key, Waiter};
+use crate::types::Type;
+
+/// Looks at what a client waits for, and replies if the wait is over. It must be over when the
+/// second argument says that time is up. It is called with no lock held.
+pub type Condition = Box<dyn FnMut(&mut Context, bool) -> bool + Send>;
+
+pub enum Wait {
+    Keys {
+        waiter: Arc<Waiter>,
+        deadline: Option<u64>,
+    },
+    /// Looked at in every turn of the worker.
+    Until {
+        condition: Condition,
+        deadline: Option<u64>,
+    },
+    /// The next request could not be admitted yet, and is offered again in every turn.
+    Postponed,
+}
+
+impl Wait {
+    /// Unix milliseconds.
+    pub fn deadline(&self) -> Option<u64> {
+        match self {
+            Self::Keys { deadline, .. } | Self::Until { deadline, .. } => *deadline,
+            Self::Postponed => None,
+        }
+    }
+
+    /// Whether nobody sends mail when the wait is over.
+    pub fn needs_polling(&self) -> bool {
+        !matches!(self, Self::Keys { .. })
+    }
+
+    pub fn is_interruptible(&self) -> bool {
+        !matches!(self, Self::Postponed)
+    }
+}
+
+/// What a command that found nothing waits for.
+pub struct Block<'a> {
+    pub keys: &'a [Key<'a>],
+    /// The command runs again when one of the keys changes and holds this type.
+    pub wanted: Type,
+    /// When it gives up with a null array.
+    pub deadline: Option<u64>,
+    /// Whether it also runs again when a key goes or changes type.
+    pub wakes_on_removal: bool,
+    /// What to run again, if not the request as it was sent.
+    pub request: Option<Request>,
+}
+
+impl<'a> Block<'a> {
+    pub fn on(keys: &'a [Key<'a>], wanted: Type, deadline: Option<u64>) -> Self {
+        Self { keys, wanted, deadline, wakes_on_removal: false, request: None }
+    }
+}
+
+impl Context<'_> {
+    /// Reads a timeout in seconds, which may be fractional, as a deadline. 0 waits for ever.
+    pub fn timeout_in_seconds(&self, args: &mut Args) -> Outcome<Option<u64>> {
+        let seconds = args.double_or(error("ERR timeout is not a float or out of range"))?;
+        // The product must not round a whole number of milliseconds up to the next.
+        self.deadline_after((seconds * 1000.0 * (1.0 - f64::EPSILON)).ceil() as i64)
+    }
+
+    /// Reads a timeout in whole milliseconds as a deadline. 0 waits for ever.
+    pub fn timeout_in_millis(&self, args: &mut Args) -> Outcome<Option<u64>> {
+        self.deadline_after(args.int_or(error("ERR timeout is not an integer or out of range"))?)
+    }
+
+    fn deadline_after(&self, millis: i64) -> Outcome<Option<u64>> {
+        match millis {
+            ..0 => Err(error("ERR timeout is negative")),
+            0 => Ok(None),
+            _ => Ok(Some(
+                millis
+                    .checked_add(self.db.now() as i64)
+                    .ok_or(error("ERR timeout is out of range"))? as u64,
+            )),
+        }
+    }
+
+    /// Inside a transaction or script, a command that would block answers at once instead.
+    pub fn can_block(&self) -> bool {
+        matches!(self.caller, Caller::Client | Caller::Waiter)
+    }
+
+    /// Leaves the client waiting for keys. The handler must have written no reply.
+    pub fn block(&mut self, args: &Args, block: Block) {
+        if self.caller == Caller::Waiter {
+            return;
+        }
+        let mut declared_keys = 0;
+        args.command().visit_keys(args, |_, _| declared_keys += 1);
+        let mut seen = HashSet::new();
+        let waiter = Arc::new(Waiter {
+            client: self.client.handle.clone(),
+            db: self.db.selected,
+            protocol: self.reply.protocol,
+            request: block.request.unwrap_or_else(|| args.words().collect()),
+            command: args.command().id,
+            keys: block
+                .keys
+                .iter()
+                .map(|key| key.bytes)
+                .filter(|key| block.keys.len() == 1 || seen.insert(*key))
+                .collect(),
+            wanted: block.wanted,
+            wakes_on_removal: block.wakes_on_removal,
+            is_wide: declared_keys > 1,
+        });
+        self.db.add_waiter(&waiter);
+        self.client.wait = Some(Wait::Keys { waiter, deadline: block.deadline });
+    }
+
+    /// Leaves the client waiting until `condition` has replied. The caller must be a client.
+    pub fn wait_until(
+        &mut self,
+        deadline: Option<u64>,
+        condition: impl FnMut(&mut Context, bool) -> bool + Send + 'static,
+    ) {
+        self.client.wait = Some(Wait::Until { condition: Box::new(condition), deadline });
+    }
+
+    /// Runs again, oldest first, the commands of clients that are blocked on changed keys.
+    pub(super) fn serve_waiters(&mut self) {
+        self.db.commit();
+        while let Some((db, key)) = self.db.next_ready_key() {
+            let (key, mut ticket) = (self.db.key(&key), 0);
+            while let Some((next, waiter)) = self.db.in_db(db, |unit| unit.next_waiter(key, ticket))
+            {
+                ticket = next;
+                self.serve(&waiter);
+                self.db.commit();
+            }
+        }
+    }
+
+    fn serve(&mut self, waiter: &Arc<Waiter>) {
+        let (mut client, mut reply) =
+            (Box::new(Client::new(waiter.client.clone(), true)), Reply::new(waiter.protocol));
+        client.db = waiter.db;
+        let server = self.server;
+        let mut args = Args::of(&server.keyspace, &waiter.request)
+            .calling(&server.commands.all()[waiter.command]);
+        self.swap_client(&mut client, &mut reply);
+        self.as_caller(Caller::Waiter, |cx| cx.run_handler(&mut args));
+        self.swap_client(&mut client, &mut reply);
+        if !reply.is_empty() {
+            self.db.remove_waiter(waiter);
+            self.db.outbox.send(waiter.client.clone(), Mail::Served(Box::new(reply)));
+        }
+    }
+
+    /// Takes a client that waits for keys off them, and tells whether it was still there. If it
+    /// was not, its reply is in its inbox.
+    pub(super) fn withdraw_from_keys(&mut self) -> Result<bool, Busy> {
+        let Some(Wait::Keys { waiter, .. }) = &self.client.wait else { return Ok(false) };
+        let keys: Vec<Key> = waiter.keys.words().map(|key| self.db.key(key)).collect();
+        self.db.lock_keys(&keys)?;
+        let was_waiting = self.db.remove_waiter(waiter);
+        self.db.finish();
+        Ok(was_waiting)
+    }
+
+    /// Ends the current client's wait if it is over by `now`.
+    pub fn poll_wait(&mut self, now: u64) {
+        match self.client.wait.as_ref().map(Wait::deadline) {
+            Some(Some(deadline)) if deadline < now => self.end_wait(false),
+            Some(_) => match self.client.wait.take() {
+                Some(Wait::Until { mut condition, deadline }) => {
+                    if !condition(self, false) {
+                        self.client.wait = Some(Wait::Until { condition, deadline });
+                    }
+                }
+                Some(Wait::Postponed) => {}
+                keys => self.client.wait = keys,
+            },
+            None => {}
+        }
+    }
+
+    /// Ends the current client's wait as a timeout does, or with `CLIENT UNBLOCK`'s error.
+    pub(super) fn end_wait(&mut self, with_error: bool) {
+        let can_end = match &self.client.wait {
+            Some(Wait::Keys { .. }) => self.withdraw_from_keys().unwrap_or(false),
+            Some(Wait::Until { .. }) => true,
+            Some(Wait::Postponed) | None => false,
+        };
+        match self.client.wait.take_if(|_| can_end) {
+            Some(_) if with_error => {
+                self.client.last_command.inspect(|&id| self.db.stats.commands[id].failed.add(1));
+                self.reply_error(&error("UNBLOCKED client unblocked via CLIENT UNBLOCK"));
+            }
+            Some(Wait::Until { mut condition, .. }) => _ = condition(self, true),
+            Some(_) => self.reply.null_array(),
+            None => {}
+        }
+    }
+}

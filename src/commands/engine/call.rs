@@ -1,0 +1,99 @@
+//! Calling a handler, and all that is owed to every call.
+
+use std::time::Instant;
+
+use crate::commands::client_state::TrackedReads;
+use crate::commands::table::{Listed, flag};
+use crate::commands::{Args, Caller, Context};
+use crate::keyspace::Gate;
+
+/// Reading the clock twice costs as much as a quick command, so after their first calls those are
+/// timed one time in `TIMING_INTERVAL`, unless they could be slow enough to log.
+const ALWAYS_TIMED_CALLS: u64 = 128;
+const TIMING_INTERVAL: u64 = 61;
+const BRIEF_REQUEST_BYTES: usize = 1024;
+const BRIEF_MICROS: u64 = 1000;
+
+impl Context<'_> {
+    /// Runs an admitted command inside the current unit, writes its reply or error, and tells
+    /// whether it succeeded.
+    #[inline]
+    pub fn call(&mut self, args: &mut Args) -> bool {
+        let command = args.command();
+        let is_monitored = self.server.keyspace.gates.closed().contains(Gate::MONITORED);
+        // One that runs other commands is shown before them.
+        if is_monitored && command.has(flag::SKIP_MONITOR) {
+            self.feed_monitors(args);
+        }
+        let calls = self.db.stats.commands[command.id].calls.get();
+        let is_brief = command.has(flag::FAST | flag::BRIEF)
+            && args.byte_len() < BRIEF_REQUEST_BYTES
+            && self.config.slowlog_log_slower_than as u64 >= BRIEF_MICROS;
+        let started =
+            (!is_brief || calls < ALWAYS_TIMED_CALLS || calls.is_multiple_of(TIMING_INTERVAL))
+                .then(Instant::now);
+
+        let succeeded = self.run_handler(args);
+
+        self.db.stats.commands[command.id].calls.add(1);
+        self.client.total_commands += 1;
+        if let Some(started) = started {
+            self.record_duration(args, started.elapsed());
+        }
+        if is_monitored && !command.has(flag::SKIP_MONITOR) {
+            self.feed_monitors(args);
+        }
+        if self.client.modes.caching.is_some() && command.has(flag::READONLY) {
+            self.track_reads(args);
+        }
+        succeeded
+    }
+
+    #[inline]
+    pub(super) fn run_handler(&mut self, args: &mut Args) -> bool {
+        let (command, mark, changes) = (args.command(), self.reply.mark(), self.db.changes());
+        let outcome = (command.handler)(self, args);
+        // Commands are logged under their own names, so that any server can replay them.
+        let words = args.words().enumerate().map(|(index, word)| {
+            if index == 0 && command.parent.is_none() { command.name.as_bytes() } else { word }
+        });
+        self.db.log_command(changes, words);
+        if let Err(error) = &outcome {
+            self.reply.truncate(mark);
+            self.reply_error(error);
+            self.db.stats.commands[command.id].failed.add(1);
+        }
+        outcome.is_ok()
+    }
+
+    fn track_reads(&mut self, args: &Args) {
+        let Some(caching) = &self.client.modes.caching else { return };
+        let is_wanted = match caching.reads {
+            TrackedReads::All => true,
+            TrackedReads::OptIn => caching.is_inverted,
+            TrackedReads::OptOut => !caching.is_inverted,
+            TrackedReads::Broadcast => false,
+        };
+        // A read-only script's own commands say what it read.
+        if is_wanted && !args.command().has(flag::SKIP_MONITOR) {
+            let clients = &self.server.clients;
+            args.command().visit_keys(args, |index, _| {
+                clients.tracking.remember(args.get(index), self.client.handle.id)
+            });
+            if self.caller == Caller::Client {
+                clients.tracking.trim(clients, self.config.tracking_table_max_keys);
+            }
+        }
+    }
+
+    /// `CLIENT CACHING` holds for one command, or one transaction.
+    pub(super) fn end_caching_choice(&mut self, command: &Listed) {
+        let modes = &mut self.client.modes;
+        if let Some(caching) = &mut modes.caching
+            && modes.transaction.is_none()
+            && !command.full_name.starts_with("client|")
+        {
+            caching.is_inverted = false;
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Turns a client's mail into bytes on its one reply queue.
+
+use bytes::Bytes;
+
+use crate::clients::Mail;
+use crate::commands::Context;
+use crate::commands::client_state::Replies;
+
+impl Context<'_> {
+    #[inline]
+    pub fn deliver_mail(&mut self) {
+        if self.client.handle.has_mail() {
+            self.client.handle.take_mail().into_iter().for_each(|mail| self.deliver(mail));
+        }
+    }
+
+    fn deliver(&mut self, mail: Mail) {
+        match mail {
+            _ if self.client.is_closing => {}
+            Mail::Push(message) => {
+                self.reply.raw(if self.reply.is_resp3() { b">" } else { b"*" });
+                self.reply.raw(&message[1..]);
+            }
+            Mail::Raw(bytes) => self.reply.raw(&bytes),
+            Mail::Invalidate(keys) => self.write_invalidation(keys),
+            Mail::RedirectBroken(id) if self.reply.is_resp3() => {
+                self.reply.push(2);
+                self.reply.field("tracking-redir-broken").int(id as i64);
+            }
+            Mail::RedirectBroken(_) => {}
+            Mail::Served(mut reply) => {
+                self.client.wait = None;
+                if self.client.modes.replies == Replies::On {
+                    self.reply.append(&mut reply);
+                }
+            }
+            Mail::Unblock { with_error } => self.end_wait(with_error),
+            Mail::Kill => self.client.is_killed = true,
+        }
+    }
+
+    /// RESP2 has no pushes, so there it is a message, for a client that is ready for messages.
+    fn write_invalidation(&mut self, keys: Option<Vec<Bytes>>) {
+        if self.reply.is_resp3() {
+            self.reply.push(2);
+            self.reply.bulk("invalidate");
+        } else if self.client.is_subscribed() {
+            self.reply.push(3);
+            self.reply.field("message").bulk("__redis__:invalidate");
+        } else {
+            return;
+        }
+        match keys {
+            Some(keys) => self.reply.bulks(keys),
+            None => self.reply.null(),
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The path of a request: admission, locking, the call, and serving the clients that it unblocks.
+
+mod admission;
+mod blocking;
+mod call;
+mod mail;
+
+pub use admission::{check_request, unknown_command};
+pub use blocking::{Block, Wait};
+
+use self::admission::Verdict;
+use super::client_state::Replies;
+use super::table::{Listed, Locking, flag};
+use super::{Args, Context, transactions};
+use crate::keyspace::{Busy, Key};
+
+impl<'s> Context<'s> {
+    /// Runs one request from the current client as a unit of its own, and writes the reply.
+    /// `command` is what the request resolves to. Gives `false` if the request must be offered
+    /// again later, in which case the client is left waiting.
+    #[inline]
+    pub fn dispatch(&mut self, command: Option<&'s Listed>, args: Args) -> bool {
+        if self.client.modes.replies == Replies::On {
+            return self.admit_and_run(command, args);
+        }
+        // `CLIENT REPLY ON` answers even now, as does a subscription, which counts as a push.
+        self.deliver_mail();
+        let (mark, mode) =
+            (self.reply.mark(), std::mem::replace(&mut self.client.modes.replies, Replies::Off));
+        let has_run = self.admit_and_run(command, args);
+        let is_subscription = command.is_some_and(|command| {
+            command.has(flag::PUBSUB) && command.has(flag::WHILE_SUBSCRIBED)
+        });
+        if self.client.modes.replies != Replies::On {
+            if !is_subscription {
+                self.reply.truncate(mark);
+            }
+            self.client.modes.replies =
+                if has_run && mode == Replies::SkipNext { Replies::On } else { mode };
+        }
+        has_run
+    }
+
+    #[inline]
+    fn admit_and_run(&mut self, command: Option<&'s Listed>, args: Args) -> bool {
+        self.client.last_command = command.map(|command| command.id);
+        let Some(command) = command else {
+            self.reject(None, &args, unknown_command(&self.server.commands, &args));
+            return true;
+        };
+        let mut args = args.calling(command);
+        loop {
+            let gates = self.server.keyspace.gates.closed();
+            match self.admit(command, &args, gates) {
+                Ok(Verdict::Run) => {}
+                Ok(Verdict::Queue) => {
+                    transactions::queue(self, &args);
+                    return true;
+                }
+                Ok(Verdict::Postpone) => {
+                    self.client.wait = Some(Wait::Postponed);
+                    return false;
+                }
+                Err(error) => {
+                    self.reject(Some(command), &args, error);
+                    return true;
+                }
+            }
+            // A pause or a change of role holds every shard, so what is seen after locking is final.
+            if self.lock_for(command, &args).is_ok() && self.server.keyspace.gates.closed() == gates
+            {
+                break;
+            }
+            self.db.finish();
+        }
+        // An invalidation that was sent before this read must not arrive after its reply.
+        if self.client.modes.replies == Replies::On {
+            self.deliver_mail();
+        }
+        self.call(&mut args);
+        self.finish_unit();
+        if self.client.modes.caching.is_some() {
+            self.end_caching_choice(command);
+        }
+        true
+    }
+
+    #[inline]
+    fn lock_for(&mut self, command: &Listed, args: &Args) -> Result<(), Busy> {
+        match command.locking {
+            Locking::Key(index) => self.db.lock_key(args.key_at(index)),
+            Locking::Nothing => {
+                self.db.lock_nothing();
+                Ok(())
+            }
+            Locking::DeclaredKeys => {
+                let mut keys: Vec<Key> = Vec::with_capacity(args.len());
+                command.visit_keys(args, |index, _| keys.push(args.key_at(index)));
+                self.db.lock_keys(&keys)
+            }
+            Locking::Roam => self.db.roam(),
+            Locking::Transaction => transactions::lock(self),
+        }
+    }
+
+    /// Serves the clients that the unit has unblocked, and ends it.
+    #[inline]
+    pub fn finish_unit(&mut self) {
+        if self.db.has_ready_keys() {
+            self.serve_waiters();
+        }
+        self.db.finish();
+    }
+
+    /// Serves clients that expiry or eviction has unblocked, as those cannot.
+    pub fn serve_leftover_waiters(&mut self) {
+        if self.db.has_ready_keys() && self.db.roam().is_ok() {
+            self.finish_unit();
+        }
+    }
+
+    /// Gives up all that the current client holds. It is tried again later if this fails.
+    pub fn release_client(&mut self) -> Result<(), Busy> {
+        self.clear_modes();
+        self.server.clients.remove(self.client.handle.id);
+        self.withdraw_from_keys()?;
+        self.client.wait = None;
+        self.release_stale_watches()
+    }
+}

@@ -1,0 +1,101 @@
+//! What all of one server's threads share.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use super::admin::Observatory;
+use super::table::Table;
+use super::{FAMILIES, Pause};
+use crate::clients::{Clients, Stats};
+use crate::config::{Config, SetError};
+use crate::keyspace::Keyspace;
+use crate::log::Log;
+
+/// What commands need from the layers above them.
+pub trait Host: Send + Sync {
+    /// Applies a `CONFIG SET` to the sockets, or leaves them as they were.
+    fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), SetError>;
+}
+
+pub struct Instance {
+    pub commands: Table,
+    pub keyspace: Keyspace,
+    pub clients: Arc<Clients>,
+    pub stats: Stats,
+    pub log: Log,
+    pub host: Arc<dyn Host>,
+    pub observatory: Observatory,
+    pub pause: Pause,
+    pub started: Instant,
+    pub run_id: String,
+    config: Mutex<Arc<Config>>,
+    /// Moves on with each change, so that workers need not lock to see that there was none.
+    config_version: AtomicU64,
+    is_stopping: AtomicBool,
+}
+
+/// Forty random hexadecimal digits.
+pub fn random_id() -> String {
+    std::iter::repeat_with(|| fastrand::digit(16)).take(40).collect()
+}
+
+impl Instance {
+    pub fn new(
+        config: Config,
+        log: Log,
+        clients: Arc<Clients>,
+        host: Arc<dyn Host>,
+    ) -> Result<Self, String> {
+        let commands = Table::new(FAMILIES, &config.renamed_commands)?;
+        Ok(Self {
+            stats: Stats::new(commands.all().len()),
+            commands,
+            keyspace: Keyspace::new(clients.clone()),
+            clients,
+            log,
+            host,
+            observatory: Observatory::default(),
+            pause: Pause::default(),
+            started: Instant::now(),
+            run_id: random_id(),
+            config: Mutex::new(Arc::new(config)),
+            config_version: 0.into(),
+            is_stopping: false.into(),
+        })
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.lock().clone()
+    }
+
+    #[inline]
+    pub fn config_version(&self) -> u64 {
+        self.config_version.load(Acquire)
+    }
+
+    /// Replaces the configuration with what `update` makes of it. Updates run one at a time.
+    pub fn update_config<E>(
+        &self,
+        update: impl FnOnce(&Config) -> Result<Config, E>,
+    ) -> Result<(), E> {
+        let mut config = self.config.lock();
+        *config = Arc::new(update(&config)?);
+        self.config_version.fetch_add(1, Release);
+        self.clients.wake_workers();
+        Ok(())
+    }
+
+    /// Tells every thread of the server to end.
+    pub fn stop(&self) {
+        self.is_stopping.store(true, Release);
+        self.clients.wake_workers();
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Acquire)
+    }
+}

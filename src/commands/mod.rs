@@ -1,0 +1,62 @@
+//! Redis's commands: one file or folder for each family, with its table rows, handlers and tests.
+
+mod admin;
+mod args;
+mod auth;
+mod client;
+mod client_state;
+mod connection;
+mod context;
+mod databases;
+mod engine;
+mod error;
+mod instance;
+mod keys;
+mod pause;
+mod pubsub;
+mod strings;
+mod table;
+mod transactions;
+
+pub use args::Args;
+pub use client_state::Client;
+pub use context::{Caller, Context};
+pub use engine::Wait;
+pub use error::{CommandError, Outcome};
+pub use instance::{Host, Instance};
+use pause::Pause;
+pub use table::Listed;
+
+const FAMILIES: &[&table::Family] = &[
+    &strings::plain::FAMILY,
+    &strings::set::FAMILY,
+    &strings::counters::FAMILY,
+    &keys::general::FAMILY,
+    &keys::expiry::FAMILY,
+    &keys::object::FAMILY,
+    &keys::scan::FAMILY,
+    &transactions::FAMILY,
+    &pubsub::FAMILY,
+    &connection::FAMILY,
+    &auth::FAMILY,
+    &client::FAMILY,
+    &databases::FAMILY,
+    &admin::config::FAMILY,
+    &admin::debug::FAMILY,
+    &admin::info::FAMILY,
+    &admin::lifecycle::FAMILY,
+    &admin::monitor::FAMILY,
+    &admin::slowlog::FAMILY,
+];
+
+/// What nearly every family needs.
+mod prelude {
+    pub use super::engine::Block;
+    pub use super::error::*;
+    pub use super::table::flag::*;
+    pub use super::table::key_flag::*;
+    pub use super::table::{Command, Family, KeySpec, category};
+    pub use super::{Args, Caller, Context};
+    pub use crate::keyspace::{Event, Expiry, Key, Lookup};
+    pub use crate::types::Type;
+}

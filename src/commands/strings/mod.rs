@@ -1,0 +1,25 @@
+//! String commands.
+
+mod condition;
+pub mod counters;
+pub mod plain;
+pub mod set;
+
+use larder_resp::Reply;
+
+use super::prelude::*;
+use crate::keyspace::Item;
+
+/// Replies with a string, or null if there is none. A long one is not copied.
+#[inline]
+fn reply_string(reply: &mut Reply, item: Option<Item>) -> Outcome {
+    match item.and_then(Item::shared_string) {
+        Some(bytes) => reply.shared_bulk(bytes),
+        None => reply.bulk_or_null(item.map(Item::string).transpose()?),
+    }
+    Ok(())
+}
+
+const fn family(commands: &'static [Command]) -> Family {
+    Family { group: "string", categories: category::STRING, commands }
+}

@@ -1,0 +1,106 @@
+//! What a unit did, as commands that give the same result whenever they are replayed.
+
+use larder_resp::encode_request;
+
+use super::{Journal, Unit};
+
+#[derive(Default)]
+pub(super) struct Effects {
+    commands: Vec<u8>,
+    count: usize,
+    /// The database of the first command, and of the last.
+    first_db: usize,
+    last_db: usize,
+    /// Whether the running command has said how it is to be logged.
+    is_overridden: bool,
+}
+
+/// Appends the command that switches a log to database `number`.
+pub(super) fn encode_select(out: &mut Vec<u8>, number: usize) {
+    encode_request(out, ["SELECT", itoa::Buffer::new().format(number)]);
+}
+
+impl Effects {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    #[inline]
+    fn push<'w>(&mut self, db: usize, words: impl ExactSizeIterator<Item = &'w [u8]>) {
+        if self.count == 0 {
+            self.first_db = db;
+        } else if db != self.last_db {
+            encode_select(&mut self.commands, db);
+        }
+        self.last_db = db;
+        self.count += 1;
+        encode_request(&mut self.commands, words);
+    }
+
+    pub fn move_to(&mut self, journal: &Journal) {
+        journal.append(self.first_db, self.last_db, &self.commands, self.count > 1);
+        self.count = 0;
+        self.commands.clear();
+        self.commands.shrink_to(1 << 16);
+    }
+}
+
+impl Unit<'_> {
+    /// Whether effects are recorded. Ask only to skip costly work for [`log`](Self::log).
+    #[inline]
+    pub fn is_logging(&self) -> bool {
+        self.keyspace.journal.is_on()
+    }
+
+    /// Logs this in place of the running command, which is otherwise logged as it was sent if it
+    /// changed anything. It may be called many times.
+    #[inline]
+    pub fn log(&mut self, words: &[&[u8]]) {
+        self.log_nothing();
+        self.log_aside(words);
+    }
+
+    /// As [`log`](Self::log), with `time` as the last word.
+    #[inline]
+    pub fn log_with_time(&mut self, words: &[&[u8]], time: u64) {
+        self.log_nothing();
+        if self.is_logging() {
+            let mut digits = itoa::Buffer::new();
+            let time = digits.format(time).as_bytes();
+            self.effects.push(
+                self.selected,
+                (0..words.len() + 1).map(|index| *words.get(index).unwrap_or(&time)),
+            );
+        }
+    }
+
+    /// Keeps the running command, as it was sent, out of the log.
+    #[inline]
+    pub fn log_nothing(&mut self) {
+        self.effects.is_overridden = true;
+    }
+
+    /// Logs something that happened beside the running command, such as an expiry.
+    #[inline]
+    pub(super) fn log_aside(&mut self, words: &[&[u8]]) {
+        if self.is_logging() {
+            self.effects.push(self.selected, words.iter().copied());
+        }
+    }
+
+    /// Ends a command that began when [`changes`](Self::changes) was `changes_before`.
+    #[inline]
+    pub fn log_command<'w>(
+        &mut self,
+        changes_before: u64,
+        words: impl ExactSizeIterator<Item = &'w [u8]>,
+    ) {
+        if !std::mem::take(&mut self.effects.is_overridden)
+            && self.changes != changes_before
+            && self.is_logging()
+        {
+            self.effects.push(self.selected, words);
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Server-wide conditions under which commands are refused or held back.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub struct Gate: u32 {
+        const LOADING = 1;
+        /// A script has run past `busy-reply-threshold`.
+        const BUSY = 1 << 1;
+        const WRITES_PAUSED = 1 << 2;
+        const ALL_PAUSED = 1 << 3;
+        /// Some client runs `MONITOR`.
+        const MONITORED = 1 << 4;
+        /// The server is shutting down, and runs nothing more.
+        const STOPPING = 1 << 5;
+    }
+}
+
+/// One word, so that a command pays one load when no gate is closed.
+#[derive(Default)]
+pub struct Gates(AtomicU32);
+
+impl Gates {
+    #[inline]
+    pub fn closed(&self) -> Gate {
+        Gate::from_bits_retain(self.0.load(SeqCst))
+    }
+
+    pub fn set(&self, gate: Gate, closed: bool) {
+        if closed {
+            self.0.fetch_or(gate.bits(), SeqCst);
+        } else {
+            self.0.fetch_and(!gate.bits(), SeqCst);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The data, and the rules for touching it from many threads.
+//!
+//! Keys hash to mutex-guarded shards, each holding its part of every database. All access goes
+//! through a [`Unit`], which locks what one command, transaction or script needs (`locks`), and
+//! makes every change in one place (`write`).
+
+mod access;
+mod databases;
+mod effects;
+mod event;
+mod eviction;
+mod expiry;
+mod gates;
+mod guard;
+mod item;
+pub mod journal;
+mod locks;
+mod read;
+mod reclaim;
+mod scan;
+mod shard;
+mod unit;
+mod waiters;
+mod watch;
+mod write;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64};
+
+use crossbeam::utils::CachePadded;
+use parking_lot::Mutex;
+
+pub use databases::DbSummary;
+pub use event::Event;
+pub use eviction::Room;
+pub use gates::{Gate, Gates};
+pub use guard::Guard;
+pub use item::{Item, WrongType};
+pub use journal::Journal;
+pub use locks::Busy;
+pub use read::Lookup;
+pub use unit::{Deadlines, Unit};
+pub use waiters::Waiter;
+pub use watch::Watch;
+pub use write::Expiry;
+
+use self::reclaim::Reclaimer;
+use self::shard::Shard;
+use crate::clients::Clients;
+use crate::clock::Clock;
+use crate::collections::hasher::KeyedHasher;
+use crate::collections::table::NEVER;
+
+/// About what an empty server holds in shards, buffers and its command table.
+pub const STARTUP_BYTES: usize = 256 * 1024;
+
+/// A key with its hash, which is worked out once for each command.
+#[derive(Clone, Copy)]
+pub struct Key<'a> {
+    pub bytes: &'a [u8],
+    pub hash: u64,
+}
+
+pub struct Keyspace {
+    shards: Box<[CachePadded<Mutex<Shard>>]>,
+    /// A hash's top bits choose the shard, and the rest are the hash within its tables.
+    shard_bits: u32,
+    hasher: KeyedHasher,
+    /// For each shard, a time before which nothing in it falls due. Written under its lock.
+    earliest: Box<[AtomicU64]>,
+    /// Unix milliseconds, as units see them. It runs back only with every shard held.
+    now: CachePadded<AtomicU64>,
+    /// Only its holder, the roamer, may wait for a shard while holding another.
+    token: CachePadded<Mutex<()>>,
+    /// The time at which the roamer stands still, or `NEVER`.
+    roamer_time: CachePadded<AtomicU64>,
+    used_bytes: CachePadded<AtomicIsize>,
+    pub gates: Gates,
+    /// Cleared by `DEBUG SET-ACTIVE-EXPIRE 0`.
+    pub expires_actively: AtomicBool,
+    pub clock: Clock,
+    pub journal: Journal,
+    pub reclaimer: Reclaimer,
+    pub clients: Arc<Clients>,
+}
+
+impl Keyspace {
+    pub fn new(clients: Arc<Clients>) -> Self {
+        // Enough shards that workers seldom meet, and few enough that taking all is quick.
+        let count = (clients.doorbells.len() * 64).next_power_of_two().clamp(64, 1024);
+        let clock = Clock::default();
+        Self {
+            shards: (0..count).map(|_| CachePadded::default()).collect(),
+            shard_bits: count.ilog2(),
+            hasher: KeyedHasher::default(),
+            earliest: (0..count).map(|_| NEVER.into()).collect(),
+            now: CachePadded::new(clock.unix_millis().into()),
+            token: CachePadded::default(),
+            roamer_time: CachePadded::new(NEVER.into()),
+            used_bytes: CachePadded::new((STARTUP_BYTES as isize).into()),
+            gates: Gates::default(),
+            expires_actively: true.into(),
+            clock,
+            journal: Journal::default(),
+            reclaimer: Reclaimer::default(),
+            clients,
+        }
+    }
+
+    #[inline]
+    pub fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
+        Key { bytes, hash: self.hasher.hash(bytes) }
+    }
+
+    #[inline]
+    fn shard_of(&self, hash: u64) -> usize {
+        (hash >> (64 - self.shard_bits)) as usize
+    }
+
+    #[inline]
+    fn table_hash(&self, hash: u64) -> u64 {
+        hash << self.shard_bits
+    }
+
+    /// Brings the time that units see up to the clock, and returns it.
+    #[inline]
+    pub fn refresh_time(&self) -> u64 {
+        let (clock, now) = (self.clock.unix_millis(), self.now.load(SeqCst));
+        if clock > now { self.now.fetch_max(clock, SeqCst).max(clock) } else { now }
+    }
+
+    /// The memory that `maxmemory` limits: tables, keys and values.
+    pub fn used_bytes(&self) -> usize {
+        self.used_bytes.load(Relaxed).max(0) as usize
+    }
+}

@@ -1,0 +1,110 @@
+//! Looking keys up. A key whose time is up is deleted on the way, so no caller ever sees one.
+
+use std::borrow::Cow;
+
+use super::shard::Footprint;
+use super::{Event, Item, Key, Unit, WrongType};
+use crate::clients::stats::Stat;
+use crate::collections::table::Position;
+use crate::types::Typed;
+
+/// What a lookup counts as.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lookup {
+    /// A hit or a miss, and a use of the key.
+    Read,
+    /// A hit or a miss only, as for `TTL` and `TYPE`.
+    Inspect,
+    /// A use of the key only, as before a write.
+    Write,
+    /// Nothing.
+    Silent,
+}
+
+impl Unit<'_> {
+    #[inline]
+    pub(super) fn find(&mut self, key: Key, lookup: Lookup) -> Option<Position> {
+        let hash = self.keyspace.table_hash(key.hash);
+        self.shard(key.hash);
+        let found = match self.held_db(key.hash).and_then(|db| db.data.table.find(hash, key.bytes))
+        {
+            Some((position, entry)) => {
+                let due =
+                    |deadline: Option<u64>| deadline.is_some_and(|deadline| deadline < self.now);
+                if due(entry.deadline()) || due(Item(entry).field_deadline()) {
+                    self.expire_on_access(key, position)
+                } else {
+                    if self.touches && matches!(lookup, Lookup::Read | Lookup::Write) {
+                        self.note_use(entry, lookup);
+                    }
+                    Some(position)
+                }
+            }
+            None => None,
+        };
+        if matches!(lookup, Lookup::Read | Lookup::Inspect) {
+            self.stats.add(if found.is_some() { Stat::Hits } else { Stat::Misses }, 1);
+            if found.is_none() {
+                self.notify(key, Event::MISS);
+            }
+        }
+        found
+    }
+
+    #[inline]
+    pub(super) fn item_at(&self, key: Key, position: Position) -> Item<'_> {
+        Item(self.held_db(key.hash).expect("the key was found").data.table.entry(position))
+    }
+
+    #[inline]
+    pub(super) fn footprint_at(&self, key: Key, position: Position) -> Footprint {
+        Footprint::of(self.item_at(key, position))
+    }
+
+    #[inline]
+    pub fn lookup(&mut self, key: Key, lookup: Lookup) -> Option<Item<'_>> {
+        self.find(key, lookup).map(|position| self.item_at(key, position))
+    }
+
+    /// Looks up keys that are needed side by side.
+    pub fn lookup_many(&mut self, keys: &[Key], lookup: Lookup) -> Vec<Option<Item<'_>>> {
+        // Expiring one key can move another, so positions are taken only afterwards.
+        let alive: Vec<bool> = keys.iter().map(|&key| self.find(key, lookup).is_some()).collect();
+        let item = |key: &Key| {
+            self.held_db(key.hash)?.data.table.find(self.keyspace.table_hash(key.hash), key.bytes)
+        };
+        keys.iter()
+            .zip(alive)
+            .map(|(key, alive)| item(key).filter(|_| alive).map(|(_, entry)| Item(entry)))
+            .collect()
+    }
+
+    /// Reads a key of a known type.
+    #[inline]
+    pub fn get<T: Typed>(&mut self, key: Key) -> Result<Option<Cow<'_, T>>, WrongType> {
+        self.lookup(key, Lookup::Read).map(Item::typed).transpose()
+    }
+
+    /// Reads keys of one known type side by side.
+    pub fn get_many<T: Typed>(
+        &mut self,
+        keys: &[Key],
+    ) -> Result<Vec<Option<Cow<'_, T>>>, WrongType> {
+        self.lookup_many(keys, Lookup::Read)
+            .into_iter()
+            .map(|item| item.map(Item::typed).transpose())
+            .collect()
+    }
+
+    /// Reads a string without copying it.
+    #[inline]
+    pub fn get_string(&mut self, key: Key) -> Result<Option<&[u8]>, WrongType> {
+        self.lookup(key, Lookup::Read).map(Item::string).transpose()
+    }
+
+    /// Whether a key that is about to be written exists.
+    #[inline]
+    pub fn contains(&mut self, key: Key) -> bool {
+        self.find(key, Lookup::Write).is_some()
+    }
+}

@@ -1,0 +1,168 @@
+//! The listening sockets.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+use parking_lot::Mutex;
+use socket2::{Domain, SockAddr, Socket, Type};
+
+use crate::config::{Config, ListenAddress, SetError};
+
+/// Every listener reports under this token.
+pub(super) const LISTENER: Token = Token(usize::MAX - 1);
+
+#[derive(Debug, thiserror::Error)]
+#[error("Failed listening on {address}: {source}")]
+pub struct ListenError {
+    address: String,
+    source: io::Error,
+}
+
+/// The sockets that one worker accepts from.
+pub struct Listeners {
+    registry: Arc<Registry>,
+    tcp: Mutex<Vec<Socket>>,
+    unix: Option<(Socket, PathBuf)>,
+}
+
+impl Listeners {
+    /// With `any_port`, listens on a port that the system chooses, and notes it in `config`.
+    pub(super) fn open(
+        config: &mut Config,
+        any_port: bool,
+        registry: Arc<Registry>,
+    ) -> Result<Self, ListenError> {
+        let mut listeners = Self { registry, tcp: Mutex::default(), unix: None };
+        if any_port {
+            // The first address alone, since the port may be taken on the others.
+            let address = config
+                .listen_addresses()
+                .into_iter()
+                .next()
+                .map_or("127.0.0.1".into(), |address| address.host);
+            let failed = |source| ListenError { address: address.clone(), source };
+            let socket = listeners.listen_tcp(&address, 0, config).map_err(failed)?;
+            config.port =
+                socket.local_addr().map_err(failed)?.as_socket().map_or(0, |local| local.port());
+            listeners.tcp.get_mut().push(socket);
+        } else {
+            *listeners.tcp.get_mut() = listeners.listen_on_all(config)?;
+        }
+        if let Some(path) = &config.unixsocket {
+            let path = config.dir.join(path);
+            let socket = listeners
+                .listen_unix(&path, config)
+                .map_err(|source| ListenError { address: path.display().to_string(), source })?;
+            listeners.unix = Some((socket, path));
+        }
+        if listeners.unix.is_none() && listeners.tcp.get_mut().is_empty() {
+            return Err(ListenError {
+                address: "anything".into(),
+                source: io::Error::other("Configured to not listen anywhere"),
+            });
+        }
+        Ok(listeners)
+    }
+
+    fn listen_on_all(&self, config: &Config) -> Result<Vec<Socket>, ListenError> {
+        let mut sockets = Vec::new();
+        for ListenAddress { host, optional } in
+            config.listen_addresses().into_iter().filter(|_| config.port != 0)
+        {
+            match self.listen_tcp(&host, config.port, config) {
+                Ok(socket) => sockets.push(socket),
+                Err(error) if optional && error.kind() != ErrorKind::AddrInUse => {}
+                Err(source) => {
+                    return Err(ListenError {
+                        address: format!("{host} port {}", config.port),
+                        source,
+                    });
+                }
+            }
+        }
+        Ok(sockets)
+    }
+
+    fn listen_tcp(&self, host: &str, port: u16, config: &Config) -> io::Result<Socket> {
+        let address: SocketAddr = (host, port)
+            .to_socket_addrs()?
+            .min_by_key(SocketAddr::is_ipv6)
+            .ok_or(ErrorKind::AddrNotAvailable)?;
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_reuse_address(true)?;
+        if address.is_ipv6() {
+            socket.set_only_v6(true)?;
+        }
+        socket.bind(&address.into())?;
+        self.start(socket, config)
+    }
+
+    fn listen_unix(&self, path: &Path, config: &Config) -> io::Result<Socket> {
+        // Only a socket that a dead server left behind is removed, never a file or a live socket.
+        if fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket())
+            && UnixStream::connect(path).is_err()
+        {
+            fs::remove_file(path)?;
+        }
+        let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+        socket.bind(&SockAddr::unix(path)?)?;
+        if config.unixsocketperm != 0 {
+            fs::set_permissions(path, fs::Permissions::from_mode(config.unixsocketperm))?;
+        }
+        self.start(socket, config)
+    }
+
+    fn start(&self, socket: Socket, config: &Config) -> io::Result<Socket> {
+        socket.listen(config.tcp_backlog as i32)?;
+        socket.set_nonblocking(true)?;
+        self.registry.register(&mut SourceFd(&socket.as_raw_fd()), LISTENER, Interest::READABLE)?;
+        Ok(socket)
+    }
+
+    /// Follows a change of `port` or `bind`, or keeps to the old ones if that fails.
+    pub fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), SetError> {
+        let (name, reason) = match () {
+            () if old.port != new.port => ("port", "Unable to listen on this port"),
+            () if old.bind != new.bind => ("bind", "Failed to bind to specified addresses."),
+            () => return Ok(()),
+        };
+        let mut tcp = self.tcp.lock();
+        tcp.clear();
+        let (sockets, outcome) = match self.listen_on_all(new) {
+            Ok(sockets) => (sockets, Ok(())),
+            Err(_) => (
+                self.listen_on_all(old).unwrap_or_default(),
+                Err(SetError::Refused { name: name.into(), reason: reason.into() }),
+            ),
+        };
+        *tcp = sockets;
+        outcome
+    }
+
+    /// The next waiting connection, if any.
+    pub(super) fn accept(&self) -> io::Result<Option<(Socket, SockAddr)>> {
+        for listener in self.tcp.lock().iter().chain(self.unix.iter().map(|(socket, _)| socket)) {
+            match listener.accept() {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                accepted => return accepted.map(Some),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Stops listening, and removes the Unix socket.
+    pub fn close(&self) {
+        self.tcp.lock().clear();
+        if let Some((_, path)) = &self.unix {
+            let _ = fs::remove_file(path);
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Sockets and worker loops. They only move bytes.
+
+mod connection;
+mod listeners;
+mod upkeep;
+mod worker;
+
+pub use listeners::{ListenError, Listeners};
+pub use worker::{Network, WorkerSeed, run_worker};

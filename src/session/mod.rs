@@ -1,0 +1,233 @@
+//! One client as a state machine without I/O: bytes in, bytes out.
+
+mod limits;
+mod window;
+
+use std::mem;
+use std::sync::Arc;
+
+use larder_resp::{Reply, RequestParser};
+
+use self::window::Window;
+use crate::clients::ClientHandle;
+use crate::clients::stats::Stat;
+use crate::commands::{Client, Context, Instance, Wait};
+
+/// How much input one client may have run in one turn, beyond a single request.
+const SHARE_OF_TURN: usize = 64 * 1024;
+
+/// Reply buffers that a worker keeps for its clients to borrow, and the largest that it keeps.
+const SPARE_BUFFERS: usize = 64;
+const MAX_SPARE_BYTES: usize = 256 * 1024;
+
+/// What one thread needs to run sessions.
+pub struct Executor<'s> {
+    pub cx: Context<'s>,
+    window: Window<'s>,
+    spare_buffers: Vec<Reply>,
+}
+
+impl<'s> Executor<'s> {
+    pub fn new(server: &'s Instance) -> Self {
+        Self { cx: Context::new(server), window: Window::default(), spare_buffers: Vec::new() }
+    }
+
+    /// Gives back memory that a burst of work left behind.
+    pub fn shrink(&mut self) {
+        self.window.shrink();
+        self.spare_buffers.truncate(self.spare_buffers.len() / 2);
+    }
+}
+
+pub struct Session {
+    client: Box<Client>,
+    parser: RequestParser,
+    /// Received but not yet run, from `input_start` on. An idle session holds no buffer.
+    input: Vec<u8>,
+    input_start: usize,
+    /// Whether `input` may hold a whole request.
+    has_backlog: bool,
+    output: Reply,
+    last_active: u64,
+    over_soft_limit_since: Option<u64>,
+    total_received: u64,
+    total_sent: u64,
+    total_reads: u64,
+}
+
+impl Session {
+    pub fn new(handle: Arc<ClientHandle>, cx: &Context) -> Self {
+        let mut session = Self {
+            last_active: handle.connected_at,
+            client: Box::new(Client::new(handle, cx.admits_without_password())),
+            parser: RequestParser::default(),
+            input: Vec::new(),
+            input_start: 0,
+            has_backlog: false,
+            output: Reply::default(),
+            over_soft_limit_since: None,
+            total_received: 0,
+            total_sent: 0,
+            total_reads: 0,
+        };
+        session.publish_profile();
+        session
+    }
+
+    fn note_received(&mut self, cx: &Context, bytes: usize) {
+        self.total_received += bytes as u64;
+        self.total_reads += 1;
+        self.last_active = cx.db.now();
+        cx.db.stats.add(Stat::BytesReceived, bytes as u64);
+        cx.db.stats.add(Stat::Reads, 1);
+    }
+
+    /// Takes input for the next [`run`](Self::run), and gives the database and key hash that it
+    /// will probably need, so that the worker can prefetch across clients.
+    pub fn accept(&mut self, executor: &mut Executor, received: &[u8]) -> Option<(usize, u64)> {
+        self.note_received(&executor.cx, received.len());
+        self.input.extend_from_slice(received);
+        self.has_backlog = true;
+        Some((self.client.db, executor.window.first_hash(&executor.cx, received)?))
+    }
+
+    /// Takes mail, looks at what the client waits for, and runs a bounded amount of its input,
+    /// which `received` continues.
+    pub fn run(&mut self, executor: &mut Executor, received: &[u8]) {
+        let now = executor.cx.refresh();
+        if !received.is_empty() {
+            self.note_received(&executor.cx, received.len());
+            self.last_active = now;
+            self.has_backlog = true;
+        }
+        if self.output.capacity() == 0
+            && let Some(mut spare) = executor.spare_buffers.pop()
+        {
+            spare.protocol = self.output.protocol;
+            self.output = spare;
+        }
+        let output_room = self.output_room(&executor.cx);
+        executor.cx.swap_client(&mut self.client, &mut self.output);
+        executor.cx.deliver_mail();
+        executor.cx.poll_wait(now);
+        if self.input.is_empty() {
+            let consumed = self.run_requests(executor, received, output_room);
+            self.input.extend_from_slice(&received[consumed..]);
+        } else {
+            let mut input = mem::take(&mut self.input);
+            input.extend_from_slice(received);
+            self.input_start +=
+                self.run_requests(executor, &input[self.input_start..], output_room);
+            if self.input_start > input.len() / 2 {
+                input = input[mem::take(&mut self.input_start)..].to_vec();
+            }
+            self.input = input;
+        }
+        executor.cx.deliver_mail();
+        executor.cx.db.report_memory();
+        executor.cx.swap_client(&mut self.client, &mut self.output);
+        self.enforce_input_limit(&executor.cx);
+    }
+
+    fn run_requests(&mut self, executor: &mut Executor, input: &[u8], output_room: usize) -> usize {
+        let Executor { cx, window, .. } = executor;
+        let may_go_on = |cx: &Context| {
+            let client = &cx.client;
+            client.wait.is_none()
+                && !client.is_closing
+                && !client.is_killed
+                && cx.reply.len() <= output_room
+        };
+        let mut consumed = 0;
+        while self.has_backlog && consumed < SHARE_OF_TURN && may_go_on(cx) {
+            if consumed > 0 {
+                cx.refresh();
+            }
+            let progress = window.run(cx, &mut self.parser, &input[consumed..], may_go_on);
+            consumed += progress.consumed;
+            self.has_backlog = !progress.needs_input && consumed < input.len();
+        }
+        consumed
+    }
+
+    /// Replies and pushes that are yet to be sent.
+    pub fn output(&self) -> &Reply {
+        &self.output
+    }
+
+    pub fn note_sent(&mut self, cx: &Context, bytes: usize) {
+        self.output.consume(bytes);
+        self.total_sent += bytes as u64;
+        self.last_active = self.last_active.max(cx.db.now());
+        cx.db.stats.add(Stat::BytesSent, bytes as u64);
+        cx.db.stats.add(Stat::Writes, 1);
+    }
+
+    /// Ends a turn, after all that could be sent has been.
+    pub fn rest(&mut self, executor: &mut Executor) {
+        if !self.output.is_empty() {
+            self.enforce_output_limits(&executor.cx);
+        } else if self.output.capacity() > 0 {
+            self.over_soft_limit_since = None;
+            let empty = Reply::new(self.output.protocol);
+            let buffer = mem::replace(&mut self.output, empty);
+            if buffer.capacity() <= MAX_SPARE_BYTES && executor.spare_buffers.len() < SPARE_BUFFERS
+            {
+                executor.spare_buffers.push(buffer);
+            }
+        }
+        self.publish_profile();
+    }
+
+    fn publish_profile(&mut self) {
+        let profile = &mut *self.client.handle.profile.lock();
+        self.client.describe(profile);
+        profile.protocol = self.output.protocol;
+        profile.last_active = self.last_active;
+        profile.input_bytes = self.input.len() - self.input_start;
+        profile.input_capacity = self.input.capacity();
+        profile.output_bytes = self.output.len();
+        (profile.total_received, profile.total_sent, profile.total_reads) =
+            (self.total_received, self.total_sent, self.total_reads);
+    }
+
+    pub fn wait(&self) -> Option<&Wait> {
+        self.client.wait.as_ref()
+    }
+
+    /// Whether another [`run`](Self::run) would get on with no more input.
+    pub fn is_runnable(&self, cx: &Context) -> bool {
+        self.has_backlog
+            && self.client.wait.is_none()
+            && !self.client.is_closing
+            && self.output.len() <= self.output_room(cx)
+    }
+
+    /// Whether more input is of any use.
+    pub fn wants_input(&self) -> bool {
+        !self.client.is_closing
+    }
+
+    /// Whether the connection should be closed now.
+    pub fn is_over(&self) -> bool {
+        self.client.is_killed || (self.client.is_closing && self.output.is_empty())
+    }
+
+    /// Has the worker close the connection in its next turn.
+    pub fn kill_soon(&self) {
+        self.client.handle.send(crate::clients::Mail::Kill);
+    }
+
+    /// Drops the replies, for a client that can no longer be sent to.
+    pub fn discard_output(&mut self) {
+        self.output.clear();
+    }
+
+    /// Gives up all that the client holds, and tells whether that worked. If not, a script is busy.
+    pub fn close(&mut self, cx: &mut Context) -> bool {
+        cx.swap_client(&mut self.client, &mut self.output);
+        let released = cx.release_client();
+        cx.swap_client(&mut self.client, &mut self.output);
+        released.is_ok()
+    }
+}

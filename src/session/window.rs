@@ -1,0 +1,161 @@
+//! Runs pipelined requests a window at a time: parse all, prefetch all, then run each.
+//! A lookup waits on memory twice, and this way the waits of a whole window overlap.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use larder_resp::{Limits, Parsed, ProtocolError, Request, RequestParser, Span};
+
+use crate::collections::entry::MAX_KEY;
+use crate::commands::{Args, Context, Listed};
+
+/// Enough to keep the memory system busy, and few enough that the lines stay in the first cache.
+const MAX_REQUESTS: usize = 32;
+const MAX_BYTES: usize = 32 * 1024;
+
+struct Pending<'s> {
+    command: Option<&'s Listed>,
+    words: Range<usize>,
+    /// Where the request ends in the input.
+    end: usize,
+}
+
+/// Why parsing stopped.
+enum Stop {
+    Full,
+    Incomplete,
+    /// A request that is not in the input as it stands, and where it ends.
+    Unquoted(Box<Request>, usize),
+    Malformed(ProtocolError),
+}
+
+/// Working space that a worker's sessions share.
+#[derive(Default)]
+pub struct Window<'s> {
+    requests: Vec<Pending<'s>>,
+    spans: Vec<Span>,
+    /// One for each span; see [`Args`].
+    hashes: Vec<Cell<u64>>,
+    prefetched: Vec<u64>,
+}
+
+/// How far a window got.
+pub(super) struct Progress {
+    pub consumed: usize,
+    /// Whether what is left is less than one request.
+    pub needs_input: bool,
+}
+
+fn limits(cx: &Context) -> Limits {
+    Limits {
+        max_word: cx.config.proto_max_bulk_len.min(MAX_KEY),
+        authenticated: cx.client.is_authenticated,
+    }
+}
+
+impl<'s> Window<'s> {
+    /// Runs the first requests of `input`. `may_go_on` is asked after each.
+    pub(super) fn run(
+        &mut self,
+        cx: &mut Context<'s>,
+        parser: &mut RequestParser,
+        input: &[u8],
+        may_go_on: impl Fn(&Context) -> bool,
+    ) -> Progress {
+        let stop = self.parse(cx, parser, input);
+        self.prefetch(cx);
+        let keyspace = &cx.server.keyspace;
+        let mut consumed = 0;
+        for Pending { command, words, end } in &self.requests {
+            let args =
+                Args::new(keyspace, input, &self.spans[words.clone()], &self.hashes[words.clone()]);
+            if words.is_empty() || cx.dispatch(*command, args) {
+                consumed = *end;
+            }
+            if !may_go_on(cx) {
+                // What the parser remembers is about a later request than the next.
+                *parser = RequestParser::default();
+                return Progress { consumed, needs_input: false };
+            }
+        }
+        match stop {
+            Stop::Full => {}
+            Stop::Incomplete => return Progress { consumed, needs_input: true },
+            Stop::Unquoted(request, end) => {
+                let args = Args::of(keyspace, &request);
+                if args.len() == 0 || cx.dispatch(cx.server.commands.resolve(&args), args) {
+                    consumed = end;
+                }
+            }
+            // The limits may have changed since, so the error counts only at the head of a window.
+            Stop::Malformed(_) if consumed > 0 => *parser = RequestParser::default(),
+            Stop::Malformed(error) => {
+                let text = format!("ERR Protocol error: {error}");
+                cx.server
+                    .log
+                    .verbose(format_args!("{text}, from {}", cx.client.handle.endpoints.remote));
+                // The one byte of the client's that the text may quote goes back as it came.
+                cx.reply_error(
+                    &text.chars().map(|character| character as u8).collect::<Vec<u8>>().into(),
+                );
+                cx.client.is_closing = true;
+            }
+        }
+        Progress { consumed, needs_input: false }
+    }
+
+    fn parse(&mut self, cx: &Context<'s>, parser: &mut RequestParser, input: &[u8]) -> Stop {
+        self.requests.clear();
+        self.spans.clear();
+        self.hashes.clear();
+        self.prefetched.clear();
+        let (server, limits, mut start) = (cx.server, limits(cx), 0);
+        while self.requests.len() < MAX_REQUESTS && start < MAX_BYTES {
+            let first = self.spans.len();
+            start = match parser.parse(input, start, limits, &mut self.spans) {
+                Ok(Parsed::Borrowed { end }) => end,
+                Ok(Parsed::Incomplete) => return Stop::Incomplete,
+                Ok(Parsed::Owned { request, end }) => return Stop::Unquoted(request, end),
+                Err(error) => return Stop::Malformed(error),
+            };
+            self.hashes.resize(self.spans.len(), Cell::new(0));
+            let args =
+                Args::new(&server.keyspace, input, &self.spans[first..], &self.hashes[first..]);
+            let command = server.commands.resolve(&args);
+            if let Some(hash) = likely_hash(command, &args) {
+                cx.db.prefetch_shard(hash);
+                self.prefetched.push(hash);
+            }
+            self.requests.push(Pending { command, words: first..self.spans.len(), end: start });
+        }
+        Stop::Full
+    }
+
+    fn prefetch(&self, cx: &Context) {
+        if self.prefetched.len() > 1 {
+            self.prefetched.iter().for_each(|&hash| cx.db.prefetch_bucket(cx.db.selected, hash));
+            self.prefetched.iter().for_each(|&hash| cx.db.prefetch_entry(cx.db.selected, hash));
+        }
+    }
+
+    /// The hash of the key of the first request in `input`, if it has one.
+    pub(super) fn first_hash(&mut self, cx: &Context, input: &[u8]) -> Option<u64> {
+        self.spans.clear();
+        RequestParser::default().parse(input, 0, Limits::default(), &mut self.spans).ok()?;
+        let args = Args::new(&cx.server.keyspace, input, &self.spans, &[]);
+        likely_hash(cx.server.commands.resolve(&args), &args)
+    }
+
+    /// Gives back the memory that a request of very many words took.
+    pub fn shrink(&mut self) {
+        if self.spans.capacity() > MAX_BYTES {
+            *self = Self::default();
+        }
+    }
+}
+
+#[inline]
+fn likely_hash(command: Option<&Listed>, args: &Args) -> Option<u64> {
+    let index = command?.likely_key;
+    (1..args.len()).contains(&index).then(|| args.key_at(index).hash)
+}

@@ -1,0 +1,105 @@
+//! A value of any type.
+
+use super::{Form, Hash, List, Set, SortedSet, Stored, Str, Stream};
+
+/// A packed value of up to this many bytes lives inside its key's allocation.
+pub const MAX_INLINE: usize = 1024;
+
+/// One of the types in [`Value`].
+pub trait Typed: Stored + Into<Value> {
+    const TYPE: Type;
+
+    fn of(value: &Value) -> Option<&Self>;
+    fn of_mut(value: &mut Value) -> Option<&mut Self>;
+}
+
+macro_rules! values {
+    ($($variant:ident($held:ty) = $inner:ty, $name:literal;)*) => {
+        #[derive(Clone)]
+        pub enum Value {
+            $($variant($held),)*
+        }
+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Type {
+            $($variant,)*
+        }
+
+        impl Type {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            /// The name that `TYPE` gives.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+        }
+
+        impl Value {
+            /// See [`Stored::unpack`].
+            pub fn unpack(of: Type, form: Form, bytes: Vec<u8>) -> Self {
+                match of {
+                    $(Type::$variant => <$inner>::unpack(form, bytes).into(),)*
+                }
+            }
+
+            #[inline]
+            pub fn type_of(&self) -> Type {
+                match self {
+                    $(Self::$variant(_) => Type::$variant,)*
+                }
+            }
+
+            pub fn packed(&self) -> Option<(Form, &[u8])> {
+                match self {
+                    $(Self::$variant(value) => value.packed(),)*
+                }
+            }
+
+            #[inline]
+            pub fn heap_bytes(&self) -> usize {
+                match self {
+                    $(Self::$variant(value) => value.heap_bytes() + (size_of::<$held>() != size_of::<$inner>()) as usize * size_of::<$inner>(),)*
+                }
+            }
+
+            pub fn encoding(&self) -> &'static str {
+                match self {
+                    $(Self::$variant(value) => value.encoding(),)*
+                }
+            }
+        }
+
+        $(
+            impl From<$inner> for Value {
+                fn from(value: $inner) -> Self {
+                    Self::$variant(value.into())
+                }
+            }
+
+            impl Typed for $inner {
+                const TYPE: Type = Type::$variant;
+
+                #[inline]
+                fn of(value: &Value) -> Option<&Self> {
+                    if let Value::$variant(value) = value { Some(value) } else { None }
+                }
+
+                #[inline]
+                fn of_mut(value: &mut Value) -> Option<&mut Self> {
+                    if let Value::$variant(value) = value { Some(value) } else { None }
+                }
+            }
+        )*
+    };
+}
+
+values! {
+    String(Str) = Str, "string";
+    List(List) = List, "list";
+    Set(Set) = Set, "set";
+    SortedSet(SortedSet) = SortedSet, "zset";
+    Hash(Hash) = Hash, "hash";
+    Stream(Box<Stream>) = Stream, "stream";
+}
