@@ -20,6 +20,31 @@ pub fn parse_double(text: &[u8]) -> Option<f64> {
     }
 }
 
+/// Also takes leading spaces, no digits at all and numbers out of range, as score bounds may be.
+pub fn parse_double_leniently(text: &[u8]) -> Option<f64> {
+    parse_double(text).or_else(|| match text.split(|&byte| byte == 0).next()? {
+        [] => Some(0.0),
+        text => {
+            let text = text.trim_ascii_start();
+            parse_double(text).or_else(|| {
+                str::from_utf8(text).ok()?.parse().ok().filter(|value: &f64| !value.is_nan())
+            })
+        }
+    })
+}
+
+/// Prints as C's `%.17g` does.
+pub fn with_17_digits(value: f64) -> String {
+    let scientific = format!("{value:.16e}");
+    let Some((digits, exponent)) = scientific.split_once('e') else { return scientific };
+    let trimmed = |digits: &str| digits.trim_end_matches('0').trim_end_matches('.').to_owned();
+    match exponent.parse().unwrap_or(0) {
+        16 => format!("{value:.0}"),
+        exponent @ -4..16 => trimmed(&format!("{value:.*}", (16 - exponent) as usize)),
+        exponent => format!("{}e{exponent:+03}", trimmed(digits)),
+    }
+}
+
 fn parse_exactly<F: Float>(text: &str) -> Option<F> {
     // Also bounds the work of an exact conversion.
     const MAX_LEN: usize = 5 * 1024;

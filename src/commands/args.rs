@@ -153,11 +153,21 @@ impl<'a> Args<'a> {
 
     /// The next `count` words as keys.
     pub fn keys(&mut self, count: usize) -> Outcome<Vec<Key<'a>>> {
+        self.take_keys(count).map(Iterator::collect)
+    }
+
+    /// As [`keys`](Self::keys), without allocating.
+    #[inline]
+    pub fn take_keys(
+        &mut self,
+        count: usize,
+    ) -> Outcome<impl Iterator<Item = Key<'a>> + Clone + use<'a>> {
         if count > self.remaining() {
             return Err(SYNTAX);
         }
+        let (args, first) = (self.clone(), self.next);
         self.next += count;
-        Ok((self.next - count..self.next).map(|index| self.key_at(index)).collect())
+        Ok((first..self.next).map(move |index| args.key_at(index)))
     }
 
     /// Takes the next `count` words, or as many as there are.

@@ -5,15 +5,22 @@ mod args;
 mod auth;
 mod client;
 mod client_state;
+mod collection;
 mod connection;
 mod context;
 mod databases;
 mod engine;
 mod error;
+mod geo;
+mod hashes;
 mod instance;
 mod keys;
+mod lists;
 mod pause;
 mod pubsub;
+mod sets;
+mod sort;
+mod sorted_sets;
 mod strings;
 mod table;
 mod transactions;
@@ -35,6 +42,20 @@ const FAMILIES: &[&table::Family] = &[
     &keys::expiry::FAMILY,
     &keys::object::FAMILY,
     &keys::scan::FAMILY,
+    &hashes::fields::FAMILY,
+    &hashes::deadlines::FAMILY,
+    &hashes::with_options::FAMILY,
+    &lists::ends::FAMILY,
+    &lists::inside::FAMILY,
+    &sets::members::FAMILY,
+    &sets::algebra::FAMILY,
+    &sorted_sets::members::FAMILY,
+    &sorted_sets::pops::FAMILY,
+    &sorted_sets::ranges::FAMILY,
+    &sorted_sets::algebra::FAMILY,
+    &geo::places::FAMILY,
+    &geo::search::FAMILY,
+    &sort::FAMILY,
     &transactions::FAMILY,
     &pubsub::FAMILY,
     &connection::FAMILY,

@@ -90,7 +90,9 @@ impl Unit<'_> {
         if fields.is_empty() {
             return;
         }
-        hash.notify(Event::hash("hexpired"));
+        let event = Event::hash("hexpired");
+        hash.notify(event);
+        hash.notify_subkeys(event, fields.iter().map(Vec::as_slice));
         drop(hash);
         self.signal(key, 0);
         if self.is_logging() {

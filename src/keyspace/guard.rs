@@ -8,6 +8,7 @@ use super::write::Payload;
 use super::{Event, Expiry, Key, Lookup, Unit, WrongType};
 use crate::collections::entry::Content;
 use crate::collections::table::Position;
+use crate::config::Config;
 use crate::types::Typed;
 
 /// A key opened for writing. Dropping it stores the value, or deletes the key if that is vacant.
@@ -138,6 +139,34 @@ impl<T: Typed> Guard<'_, '_, T> {
         self.unit.notify(self.key, event);
     }
 
+    /// Tells all who care of a command that changed nothing, and so is not journalled.
+    pub fn touch(&mut self, event: Event) {
+        self.unit.changed(self.key, event, 0);
+    }
+
+    /// Whether [`notify_subkeys`](Self::notify_subkeys) does anything.
+    #[inline]
+    pub fn notifies_subkeys(&self) -> bool {
+        self.unit.notifies_subkeys()
+    }
+
+    /// Tells subscribers which of a hash's fields an event was about.
+    #[inline]
+    pub fn notify_subkeys<'s>(
+        &mut self,
+        event: Event,
+        subkeys: impl IntoIterator<Item = &'s [u8]>,
+    ) {
+        if self.notifies_subkeys() {
+            self.unit.publish_subkeys(self.key, event, &subkeys.into_iter().collect::<Vec<_>>());
+        }
+    }
+
+    #[inline]
+    pub fn config(&self) -> &Config {
+        &self.unit.config
+    }
+
     /// See [`Unit::is_logging`].
     pub fn is_logging(&self) -> bool {
         self.unit.is_logging()
@@ -146,10 +175,6 @@ impl<T: Typed> Guard<'_, '_, T> {
     /// See [`Unit::log`].
     pub fn log(&mut self, words: &[&[u8]]) {
         self.unit.log(words);
-    }
-
-    pub fn random(&mut self) -> &mut fastrand::Rng {
-        &mut self.unit.random
     }
 
     fn store(&mut self) {

@@ -15,6 +15,7 @@ mod guard;
 mod item;
 pub mod journal;
 mod locks;
+mod notifications;
 mod read;
 mod reclaim;
 mod scan;

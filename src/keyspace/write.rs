@@ -4,7 +4,6 @@
 use super::item::kind_of;
 use super::shard::Footprint;
 use super::{Event, Item, Key, Lookup, Unit};
-use crate::clients::Subscription;
 use crate::clients::stats::Stat;
 use crate::collections::entry::{Content, Entry};
 use crate::collections::table::Position;
@@ -287,32 +286,6 @@ impl Unit<'_> {
         if let Some(observers) = self.db(key.hash).observers_mut(key.bytes) {
             observers.watched.void();
             self.wake_waiters(key);
-        }
-    }
-
-    /// Tells keyspace subscribers of an event.
-    #[inline]
-    pub fn notify(&mut self, key: Key, event: Event) {
-        if self.config.notify_keyspace_events.intersects(event.class) {
-            self.publish_event(key, event);
-        }
-    }
-
-    #[cold]
-    fn publish_event(&mut self, key: Key, event: Event) {
-        if !self.keyspace.clients.pubsub.is_in_use() {
-            return;
-        }
-        let name = event.name.as_bytes();
-        for (class, prefix, subject, payload) in [
-            (EventClasses::KEYSPACE, "keyspace", key.bytes, name),
-            (EventClasses::KEYEVENT, "keyevent", name, key.bytes),
-        ] {
-            if self.config.notify_keyspace_events.contains(class) {
-                let channel =
-                    [format!("__{prefix}@{}__:", self.selected).as_bytes(), subject].concat();
-                self.outbox.publish(Subscription::Channel, channel, payload);
-            }
         }
     }
 }

@@ -153,6 +153,37 @@ impl Hash {
         is_new
     }
 
+    /// Sets a field to what `change` makes of its value, and keeps its deadline.
+    #[inline]
+    pub fn update<'v, E>(
+        &mut self,
+        name: &[u8],
+        limits: PackLimits,
+        change: impl FnOnce(Option<Element>) -> Result<Element<'v>, E>,
+    ) -> Result<(), E> {
+        let key = Element::new(name);
+        let stride = 2 + usize::from(matches!(self, Self::Expiring(_)));
+        match self {
+            Self::Large(table) => {
+                let place = table.locate(key);
+                let (old, deadline) =
+                    table.at(place).map(|field| (field.value, field.deadline)).unzip();
+                let value = change(old)?;
+                table.put(place, Field { key, value, deadline: deadline.flatten() });
+            }
+            Self::Packed(listpack) | Self::Expiring(listpack) => match listpack.find(key, stride) {
+                Some(at) => {
+                    let at = listpack.skip(at, 1);
+                    let value = change(Some(listpack.get(at)))?;
+                    listpack.replace(at, value);
+                    self.reserve(0, value.text_len(), limits);
+                }
+                None => _ = change(None)?.with_text(|value| self.insert(name, value, None, limits)),
+            },
+        }
+        Ok(())
+    }
+
     /// Changes the deadline of a field, if it exists.
     pub fn set_deadline(&mut self, name: &[u8], deadline: Option<u64>) {
         if let Self::Large(table) = self {
@@ -189,7 +220,10 @@ impl Hash {
     /// [`earliest_deadline`](Self::earliest_deadline) of a hash that has not been unpacked.
     #[inline]
     pub fn packed_earliest_deadline(form: Form, bytes: &[u8]) -> Option<u64> {
-        (form != 0).then(|| Self::unpack(form, bytes.to_vec()).earliest_deadline())?
+        if form == 0 {
+            return None;
+        }
+        read_field(&mut Iter::new(&bytes[Listpack::START..bytes.len() - 1]), true)?.deadline
     }
 
     /// Removes up to `limit` fields whose deadline is before `now`, and returns their names.

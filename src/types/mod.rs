@@ -1,5 +1,6 @@
 //! Data structures, with no protocol in them.
 
+pub mod geo;
 pub mod hash;
 pub mod list;
 pub mod pack_limits;

@@ -7,6 +7,7 @@ use super::stored::{Form, Stored};
 use crate::collections::intset::Intset;
 use crate::collections::listpack::{Element, Iter, Listpack};
 use crate::collections::packed_table::{PackedTable, Record};
+use crate::config::Config;
 
 /// Keeps an intset under a gigabyte, whatever its threshold says.
 const MAX_INTEGERS: usize = 1 << 27;
@@ -16,6 +17,17 @@ pub struct SetLimits {
     /// `set-max-intset-entries`
     pub integers: usize,
     pub listpack: PackLimits,
+}
+
+impl SetLimits {
+    #[inline]
+    pub fn of(config: &Config) -> Self {
+        let listpack = PackLimits {
+            entries: config.set_max_listpack_entries,
+            value: config.set_max_listpack_value,
+        };
+        Self { integers: config.set_max_intset_entries, listpack }
+    }
 }
 
 #[derive(Clone)]
@@ -40,6 +52,27 @@ impl Set {
             _ if len <= limits.listpack.entries => Self::Packed(Listpack::default()),
             _ => Self::Large(Box::new(PackedTable::with_capacity(len))),
         }
+    }
+
+    /// Builds a set in the smallest encoding that holds `members`, which are all different.
+    pub fn from_distinct(mut members: Vec<Element>, limits: SetLimits) -> Self {
+        let mut set = if members.len() <= limits.integers
+            && members.iter().all(|member| member.to_int().is_some())
+        {
+            members.sort_unstable();
+            Self::default()
+        } else {
+            Self::with_capacity(Element::Bytes(b""), members.len(), limits)
+        };
+        for member in members {
+            match &mut set {
+                Self::Packed(listpack) if limits.listpack.packs(listpack, 0, member.text_len()) => {
+                    listpack.push(member)
+                }
+                _ => _ = set.insert(member, limits),
+            }
+        }
+        set
     }
 
     pub fn from_intset(intset: Intset, limits: SetLimits) -> Self {

@@ -274,6 +274,28 @@ impl<'a> FromIterator<Element<'a>> for Listpack {
     }
 }
 
+/// The number and offset of each of `entries` that is `wanted`.
+///
+/// A vectorised search for the entry's bytes comes first, so entries are walked only up to a
+/// likely match, and not at all if there is none.
+pub fn matches(entries: &[u8], wanted: &Encoded) -> impl Iterator<Item = (usize, usize)> {
+    let mut pattern = vec![0; wanted.entry_size()];
+    wanted.write_entry(&mut pattern);
+    let (mut index, mut at) = (0, 0);
+    std::iter::from_fn(move || {
+        loop {
+            let likely = at + memchr::memmem::find(&entries[at..], &pattern)?;
+            while at < likely {
+                (index, at) = (index + 1, at + entry_size(&entries[at..]));
+            }
+            if at == likely {
+                (index, at) = (index + 1, at + pattern.len());
+                return Some((index - 1, likely));
+            }
+        }
+    })
+}
+
 /// The offset of number `index` among `count` entries, walking from the nearer end.
 #[inline]
 pub fn seek(entries: &[u8], count: usize, index: usize) -> usize {

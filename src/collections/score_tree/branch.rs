@@ -18,10 +18,10 @@ pub(super) struct Floor {
 }
 
 impl Floor {
-    /// The shortest floor that parts two neighbours.
+    /// The shortest floor that parts two neighbours, by name too if their names are in order.
     pub(super) fn between(left: (&[u8], f64), (member, score): (&[u8], f64)) -> Self {
         let shared = left.0.iter().zip(member).take_while(|(left, right)| left == right).count();
-        Self { score, member: (left.1 == score).then(|| member[..=shared].into()) }
+        Self { score, member: (left.0 < member).then(|| member[..=shared].into()) }
     }
 }
 

@@ -148,7 +148,9 @@ pub struct Table {
 
 #[inline]
 fn index_slot(name: &[u8]) -> usize {
-    name.iter().take(12).fold(name.len(), |hash, byte| hash * 31 + usize::from(byte | 0x20))
+    name.iter()
+        .take(12)
+        .fold(name.len(), |hash, byte| hash.wrapping_mul(31).wrapping_add(usize::from(byte | 0x20)))
         % INDEX_SLOTS
 }
 

@@ -8,6 +8,7 @@ use node::Node;
 
 use super::stored::{Form, Stored};
 use crate::collections::listpack::{self, Element, Iter, Listpack};
+use crate::config::Config;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
@@ -23,6 +24,11 @@ pub struct ListLimits {
 }
 
 impl ListLimits {
+    #[inline]
+    pub fn of(config: &Config) -> Self {
+        Self::new(config.list_max_listpack_size)
+    }
+
     /// From `list-max-listpack-size`: a count if positive, or -1 to -5 for 4 KB to 64 KB.
     #[inline]
     pub fn new(max_listpack_size: i64) -> Self {
@@ -79,7 +85,7 @@ impl List {
     }
 
     /// Runs of listpack entries with their counts, in order.
-    pub fn nodes(&self) -> impl Iterator<Item = (&[u8], usize)> {
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (&[u8], usize)> {
         let (packed, nodes) = match self {
             Self::Packed(listpack) => {
                 (Some((listpack.entries(), listpack.len())), Default::default())
@@ -121,6 +127,50 @@ impl List {
             }
         };
         first.chain(nodes.flat_map(|node| Iter::new(node.entries())))
+    }
+
+    /// The element at one end. The list is not empty.
+    #[inline]
+    pub fn peek(&self, end: End) -> Element<'_> {
+        let mut entries = Iter::new(match (self, end) {
+            (Self::Packed(listpack), _) => listpack.entries(),
+            (Self::Large(chain), End::Head) => chain.nodes[0].entries(),
+            (Self::Large(chain), End::Tail) => chain.nodes[chain.nodes.len() - 1].entries(),
+        });
+        if end == End::Head { entries.next() } else { entries.next_back() }
+            .expect("a list has an element")
+    }
+
+    /// Gives `found` the index of each copy of `wanted` among the `most` elements nearest to `from`,
+    /// nearest first, for as long as it returns true.
+    pub fn search(
+        &self,
+        wanted: Element,
+        from: End,
+        most: usize,
+        mut found: impl FnMut(usize) -> bool,
+    ) {
+        let (wanted, mut passed, mut indexes) = (wanted.encode(), 0, Vec::new());
+        let mut nodes = self.nodes();
+        while passed < most
+            && let Some((entries, count)) =
+                if from == End::Head { nodes.next() } else { nodes.next_back() }
+        {
+            indexes.clear();
+            indexes.extend(listpack::matches(entries, &wanted).map(|(index, _)| index));
+            if from == End::Tail {
+                indexes.reverse();
+            }
+            for &index in &indexes {
+                let distance = passed + if from == End::Head { index } else { count - 1 - index };
+                if distance >= most
+                    || !found(if from == End::Head { distance } else { self.len() - 1 - distance })
+                {
+                    return;
+                }
+            }
+            passed += count;
+        }
     }
 
     /// Pushes each of `texts` in turn.
@@ -246,13 +296,9 @@ fn without_matches(
     most: usize,
 ) -> Option<(Vec<u8>, usize)> {
     let element = element.encode();
-    let (mut matches, mut at) = (Vec::new(), 0);
-    while at < entries.len() && (from == End::Tail || matches.len() < most) {
-        if element.starts(&entries[at..]) {
-            matches.push(at);
-        }
-        at += listpack::entry_size(&entries[at..]);
-    }
+    let needed = if from == End::Head { most } else { usize::MAX };
+    let matches: Vec<_> =
+        listpack::matches(entries, &element).take(needed).map(|(_, at)| at).collect();
     let matches = &matches[matches.len().saturating_sub(most)..];
     matches.first()?;
     let (mut kept, mut copied) = (Vec::with_capacity(entries.len()), 0);
