@@ -18,6 +18,7 @@ mod keyspace;
 pub mod log;
 mod net;
 mod number;
+mod persist;
 mod server;
 mod session;
 mod system;
@@ -25,6 +26,8 @@ mod system;
 mod testing;
 mod types;
 
+#[doc(hidden)]
+pub use persist::check::check;
 #[doc(hidden)]
 pub use server::Handle;
 pub use server::{Builder, Server, StartError};

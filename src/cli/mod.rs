@@ -2,6 +2,7 @@
 
 #[cfg(feature = "bench")]
 mod bench;
+mod check;
 mod daemon;
 mod serve;
 
@@ -32,6 +33,8 @@ enum Command {
     /// Run the server (the default)
     #[command(after_long_help = larder::config::directives_help())]
     Serve(ServeArguments),
+    /// Verify an RDB file or an AOF, and repair an AOF
+    Check(check::Check),
     /// Measure Larder, alone or beside other servers
     #[cfg(feature = "bench")]
     #[command(subcommand)]
@@ -55,6 +58,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
     }
     match cli.command.unwrap_or(Command::Serve(cli.serve)) {
         Command::Serve(ServeArguments { arguments }) => serve::run(&arguments),
+        Command::Check(check) => Ok(check.run()),
         #[cfg(feature = "bench")]
         Command::Bench(bench) => bench.run().map(|()| ExitCode::SUCCESS),
     }

@@ -315,6 +315,23 @@ impl<V> Table<V> {
         self.heap_bytes = directory.heap_bytes() + slots * 8;
     }
 
+    /// Gives an empty table the segments that `len` entries need, so that none has to split.
+    pub fn reserve(&mut self, len: usize) {
+        if self.directory.is_some() {
+            return;
+        }
+        // Segments fill unevenly, by about a thirtieth.
+        let count = (len + len / 16).div_ceil(SPLIT_AT).next_power_of_two();
+        let segment = || Segment { buckets: Buckets::with_capacity(len / count), earliest: NEVER };
+        self.restructure(|directory| {
+            while directory.segments().len() < count {
+                (0..directory.segments().len())
+                    .for_each(|number| directory.split(number, |_, _| segment()));
+            }
+            directory.segments_mut()[0].segment = segment();
+        });
+    }
+
     #[cold]
     fn split(&mut self, number: usize, hash_of: impl Fn(&[u8]) -> u64) {
         self.restructure(|directory| {

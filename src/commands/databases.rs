@@ -53,6 +53,9 @@ fn flush(cx: &mut Context, args: &mut Args, only: Option<usize>) -> Outcome {
     let _ = args.eat("ASYNC") || args.eat("SYNC");
     args.end()?;
     cx.db.flush(only);
+    if only.is_none() {
+        cx.save_after_flush();
+    }
     cx.reply.ok();
     Ok(())
 }

@@ -21,6 +21,7 @@ pub const WRONG_TYPE: CommandError =
     error("WRONGTYPE Operation against a key holding the wrong kind of value");
 pub const OUT_OF_MEMORY: CommandError =
     error("OOM command not allowed when used memory > 'maxmemory'.");
+pub const STILL_LOADING: CommandError = error("LOADING Redis is loading the dataset in memory");
 pub const BUSY: CommandError =
     error("BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.");
 

@@ -9,11 +9,12 @@ use parking_lot::Mutex;
 
 use super::admin::Observatory;
 use super::table::Table;
-use super::{FAMILIES, Pause};
+use super::{FAMILIES, Pause, Persistence};
 use crate::clients::{Clients, Stats};
 use crate::config::{Config, SetError};
 use crate::keyspace::Keyspace;
 use crate::log::Log;
+use crate::persist::disk::Disk;
 
 /// What commands need from the layers above them.
 pub trait Host: Send + Sync {
@@ -30,6 +31,7 @@ pub struct Instance {
     pub host: Arc<dyn Host>,
     pub observatory: Observatory,
     pub pause: Pause,
+    pub persistence: Persistence,
     pub started: Instant,
     pub run_id: String,
     config: Mutex<Arc<Config>>,
@@ -49,12 +51,15 @@ impl Instance {
         log: Log,
         clients: Arc<Clients>,
         host: Arc<dyn Host>,
+        disk: Arc<dyn Disk>,
     ) -> Result<Self, String> {
         let commands = Table::new(FAMILIES, &config.renamed_commands)?;
+        let keyspace = Keyspace::new(clients.clone());
         Ok(Self {
+            persistence: Persistence::new(disk, &config, keyspace.refresh_time()),
             stats: Stats::new(commands.all().len()),
             commands,
-            keyspace: Keyspace::new(clients.clone()),
+            keyspace,
             clients,
             log,
             host,
@@ -92,6 +97,7 @@ impl Instance {
     /// Tells every thread of the server to end.
     pub fn stop(&self) {
         self.is_stopping.store(true, Release);
+        self.persistence.stop();
         self.clients.wake_workers();
     }
 

@@ -17,6 +17,7 @@ mod instance;
 mod keys;
 mod lists;
 mod pause;
+mod persistence;
 mod pubsub;
 mod sets;
 mod sort;
@@ -32,6 +33,7 @@ pub use engine::Wait;
 pub use error::{CommandError, Outcome};
 pub use instance::{Host, Instance};
 use pause::Pause;
+pub use persistence::Persistence;
 pub use table::Listed;
 
 const FAMILIES: &[&table::Family] = &[
@@ -62,6 +64,10 @@ const FAMILIES: &[&table::Family] = &[
     &auth::FAMILY,
     &client::FAMILY,
     &databases::FAMILY,
+    &persistence::FAMILY,
+    &persistence::WAITING,
+    &persistence::dump::FAMILY,
+    &persistence::migrate::FAMILY,
     &admin::config::FAMILY,
     &admin::debug::FAMILY,
     &admin::info::FAMILY,

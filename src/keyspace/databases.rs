@@ -33,7 +33,7 @@ impl Unit<'_> {
         let mut summaries = BTreeMap::<usize, DbSummary>::new();
         for shard in 0..self.shard_count() {
             for (number, db) in self.locks.shard(shard).dbs() {
-                let (summary, Data { table, totals }) =
+                let (summary, Data { table, totals, .. }) =
                     (summaries.entry(number).or_default(), &db.data);
                 summary.keys += table.len();
                 summary.table_bytes += table.heap_bytes();
@@ -78,6 +78,7 @@ impl Unit<'_> {
         // Flushing nothing is journalled too.
         self.count_changes(keys.max(1));
         self.invalidate_caches();
+        self.hand_over_owed(&mut flushed);
         self.keyspace.reclaimer.dispose(bytes, keys, Box::new(flushed));
     }
 

@@ -75,6 +75,11 @@ impl Unit<'_> {
         }
     }
 
+    /// Forgets the unit's effects, because they came from the log.
+    pub fn discard_effects(&mut self) {
+        self.effects = Effects::default();
+    }
+
     /// Keeps the running command, as it was sent, out of the log.
     #[inline]
     pub fn log_nothing(&mut self) {

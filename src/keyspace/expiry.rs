@@ -146,7 +146,7 @@ impl Unit<'_> {
         let (now, seed, shard_count) = (self.now, self.random.u64(..), self.shard_count());
         let mut shard_earliest = NEVER;
         for (number, db) in self.locks.shard(shard).dbs() {
-            let Data { table, totals } = &db.data;
+            let Data { table, totals, .. } = &db.data;
             let Some((segment, earliest)) =
                 table.earliest_deadlines().enumerate().min_by_key(|&(_, earliest)| earliest)
             else {

@@ -15,6 +15,12 @@ bitflags::bitflags! {
         const MONITORED = 1 << 4;
         /// The server is shutting down, and runs nothing more.
         const STOPPING = 1 << 5;
+        /// The append-only file cannot be written.
+        const LOG_FAILED = 1 << 6;
+        /// The last background save failed, and writes are to stop for that.
+        const SAVE_FAILED = 1 << 7;
+        /// A snapshot has fallen too far behind the writes.
+        const BACKLOG = 1 << 8;
     }
 }
 

@@ -18,8 +18,10 @@ mod locks;
 mod notifications;
 mod read;
 mod reclaim;
+mod records;
 mod scan;
 mod shard;
+mod snapshot;
 mod unit;
 mod waiters;
 mod watch;
@@ -41,6 +43,8 @@ pub use item::{Item, WrongType};
 pub use journal::Journal;
 pub use locks::Busy;
 pub use read::Lookup;
+pub use records::{Body, Label, LoadCounts, Record, Records, Usage};
+pub use snapshot::{Census, Walk};
 pub use unit::{Deadlines, Unit};
 pub use waiters::Waiter;
 pub use watch::Watch;
@@ -82,6 +86,7 @@ pub struct Keyspace {
     pub expires_actively: AtomicBool,
     pub clock: Clock,
     pub journal: Journal,
+    handover: snapshot::Handover,
     pub reclaimer: Reclaimer,
     pub clients: Arc<Clients>,
 }
@@ -104,6 +109,7 @@ impl Keyspace {
             expires_actively: true.into(),
             clock,
             journal: Journal::default(),
+            handover: snapshot::Handover::default(),
             reclaimer: Reclaimer::default(),
             clients,
         }

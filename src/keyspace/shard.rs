@@ -102,6 +102,8 @@ impl Db {
 pub struct Data {
     pub table: Table<Value>,
     pub totals: Totals,
+    /// While a snapshot is still owed entries of the table, the database that it had at the start.
+    pub owed_as: Option<usize>,
 }
 
 impl Data {

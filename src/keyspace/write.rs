@@ -236,6 +236,9 @@ impl Unit<'_> {
     /// Takes the entry at `position` out of the sums, as it is about to change or go.
     #[inline]
     pub(super) fn before_change(&mut self, key: Key, position: Position) -> Footprint {
+        if let Some(db) = self.db(key.hash).data.owed_as {
+            self.keep_pre_image(key, position, db);
+        }
         let data = &mut self.db(key.hash).data;
         let footprint = Footprint::of(Item(data.table.entry(position)));
         data.totals.subtract(footprint);

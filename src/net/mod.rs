@@ -1,6 +1,7 @@
 //! Sockets and worker loops. They only move bytes.
 
 mod connection;
+mod held;
 mod listeners;
 mod upkeep;
 mod worker;

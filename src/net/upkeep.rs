@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::worker::Worker;
 use crate::clients::stats::Stat;
-use crate::keyspace::Room;
+use crate::keyspace::{Gate, Room};
 use crate::session::Executor;
 
 const EXPIRY_SLICE: Duration = Duration::from_millis(1);
@@ -60,6 +60,9 @@ impl Upkeep {
     /// Tells whether there is more to do.
     fn free_memory(worker: &Worker, executor: &mut Executor, started: Instant) -> bool {
         let (cx, server) = (&mut executor.cx, worker.server);
+        if server.keyspace.gates.closed().contains(Gate::LOADING) {
+            return false;
+        }
         let shards = (worker.index..cx.db.shard_count()).step_by(server.clients.doorbells.len());
         let is_active = server.keyspace.expires_actively.load(std::sync::atomic::Ordering::Relaxed);
         let has_due_keys =

@@ -17,6 +17,7 @@ use slab::Slab;
 use socket2::Socket;
 
 use super::connection::{self, Connection, Readiness};
+use super::held::{Before, Hold};
 use super::listeners::{LISTENER, ListenError, Listeners};
 use super::upkeep::Upkeep;
 use crate::clients::stats::Stat;
@@ -105,6 +106,8 @@ struct State {
     /// Connections whose clients wait for something that must be looked at.
     polled: Vec<usize>,
     timers: BTreeSet<(u64, usize)>,
+    /// Connections, out of their slots, whose replies wait for the append-only file. Oldest first.
+    held: VecDeque<(usize, Box<Connection>, Hold)>,
     /// Closed while a script was busy, and so still holding watches or a place in a queue.
     unreleased: Vec<Session>,
     may_accept: bool,
@@ -143,6 +146,7 @@ pub fn run_worker(server: &Instance, network: &Network, seed: WorkerSeed) {
         warming: VecDeque::new(),
         polled: Vec::new(),
         timers: BTreeSet::new(),
+        held: VecDeque::new(),
         unreleased: Vec::new(),
         may_accept: false,
         had_work: false,
@@ -164,12 +168,14 @@ pub fn run_worker(server: &Instance, network: &Network, seed: WorkerSeed) {
         let rest = upkeep.run(&worker, &mut executor);
         worker.turn(&mut executor, &mut buffer, rest);
     }
+    worker.release_held(&mut executor);
 }
 
 impl Worker<'_> {
     /// Waits for at most `longest_sleep`, and then gives each connection that has work one share.
     fn turn(&self, executor: &mut Executor, buffer: &mut [u8], longest_sleep: Duration) {
         self.gather(&mut executor.cx, longest_sleep);
+        self.release_held(executor);
         self.accept(&executor.cx);
         let due = self.state.borrow().queue.len();
         self.state.borrow_mut().had_work = due > 0;
@@ -179,6 +185,8 @@ impl Worker<'_> {
             self.finish_warming(executor, PREFETCH_DISTANCE);
         }
         self.finish_warming(executor, 0);
+        self.server.persistence.log.flush(&self.server.keyspace);
+        self.release_held(executor);
         executor.cx.db.stats.add(Stat::Turns, 1);
     }
 
@@ -332,7 +340,27 @@ impl Worker<'_> {
         executor: &mut Executor,
         received: &[u8],
     ) {
+        let before = Before::run_of(&connection, &executor.cx);
         connection.session.run(executor, received);
+        match before.hold(&mut connection, &executor.cx) {
+            Some(hold) => self.state.borrow_mut().held.push_back((slot, connection, hold)),
+            None => self.send(slot, connection, executor),
+        }
+    }
+
+    fn release_held(&self, executor: &mut Executor) {
+        loop {
+            let released = self
+                .state
+                .borrow_mut()
+                .held
+                .pop_front_if(|(_, connection, hold)| hold.try_end(connection, &executor.cx));
+            let Some((slot, connection, _)) = released else { return };
+            self.send(slot, connection, executor);
+        }
+    }
+
+    fn send(&self, slot: usize, mut connection: Box<Connection>, executor: &mut Executor) {
         connection.write(&executor.cx);
         connection.session.rest(executor);
         self.put_back(slot, connection, &mut executor.cx);

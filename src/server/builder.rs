@@ -1,11 +1,14 @@
 //! Starting a server inside another program.
 
+use std::sync::Arc;
+
 use super::{Server, StartError};
 use crate::config::Config;
 use crate::log::Log;
+use crate::persist::disk::RealDisk;
 
 /// Collects directives for a [`Server`]. Unless they say otherwise, it takes a free loopback port,
-/// runs one worker, writes no files and logs nothing.
+/// runs one worker, touches no files and logs nothing.
 #[derive(Clone, Default)]
 pub struct Builder {
     directives: Vec<(String, Vec<u8>)>,
@@ -31,6 +34,10 @@ impl Builder {
         }
         let log = if config.logfile.is_some() { Log::open(&config)? } else { Log::silent() };
         let any_port = !self.directives.iter().any(|(name, _)| name.eq_ignore_ascii_case("port"));
-        Server::launch(config, log, any_port)
+        let names_files = |name: &str| {
+            ["dir", "dbfilename", "save", "appendonly"].contains(&&*name.to_ascii_lowercase())
+        };
+        let loads_files = self.directives.iter().any(|(name, _)| names_files(name));
+        Server::launch(config, log, Arc::new(RealDisk::default()), any_port, loads_files)
     }
 }

@@ -5,14 +5,21 @@ mod builder;
 use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 pub use builder::Builder;
 
 use crate::clients::Clients;
 use crate::commands::{Context, Instance};
 use crate::config::{Config, SetError, ShutdownFlags};
+use crate::keyspace::Gate;
 use crate::log::Log;
 use crate::net::{ListenError, Network, WorkerSeed, run_worker};
+use crate::persist::FileError;
+use crate::persist::disk::{Disk, RealDisk};
+
+/// A load that is done by then is never seen by a client that connects at once.
+const QUIET_LOAD: Duration = Duration::from_millis(250);
 
 /// Why a server did not start.
 #[derive(Debug, thiserror::Error)]
@@ -26,13 +33,17 @@ pub enum StartError {
     Listen(#[from] ListenError),
     #[error(transparent)]
     Io(#[from] io::Error),
+    /// A data file is damaged, in use, or at odds with another.
+    #[error("{0}")]
+    Data(String),
 }
 
 /// A server running on threads of its own. Dropping it stops it.
 pub struct Server {
     instance: Arc<Instance>,
     network: Arc<Network>,
-    threads: Vec<JoinHandle<()>>,
+    /// Each tells whether it ended cleanly.
+    threads: Vec<JoinHandle<bool>>,
 }
 
 /// Lets another thread stop a server.
@@ -64,34 +75,69 @@ impl Server {
     /// Starts a server exactly as configured.
     #[doc(hidden)]
     pub fn with_config(config: Config, log: Log) -> Result<Self, StartError> {
-        Self::launch(config, log, false)
+        Self::launch(config, log, Arc::new(RealDisk::default()), false, true)
     }
 
-    fn launch(mut config: Config, log: Log, any_port: bool) -> Result<Self, StartError> {
+    fn launch(
+        mut config: Config,
+        log: Log,
+        disk: Arc<dyn Disk>,
+        any_port: bool,
+        loads_files: bool,
+    ) -> Result<Self, StartError> {
         let seeds = (0..config.io_threads).map(WorkerSeed::new).collect::<io::Result<Vec<_>>>()?;
         let network = Arc::new(Network::open(&mut config, any_port, &seeds)?);
         let clients =
             Arc::new(Clients::new(seeds.iter().map(|seed| seed.doorbell.clone()).collect()));
         let instance = Arc::new(
-            Instance::new(config, log, clients, network.clone()).map_err(StartError::Config)?,
+            Instance::new(config, log, clients, network.clone(), disk)
+                .map_err(StartError::Config)?,
         );
         let mut server = Self { instance, network, threads: Vec::new() };
+        let instance = server.instance.clone();
+        instance.keyspace.gates.set(Gate::LOADING, true);
+        let (loading, loaded) = crossbeam::channel::bounded::<()>(0);
         for seed in seeds {
-            let (instance, network) = (server.instance.clone(), server.network.clone());
-            let work = move || {
-                // A worker that panics takes the server with it, rather than leave it half alive.
-                let _stop = StopOnExit(&instance, &network);
-                run_worker(&instance, &network, seed);
-            };
-            server.threads.push(
-                thread::Builder::new()
-                    .name("larder-worker".into())
-                    .stack_size(8 << 20)
-                    .spawn(work)?,
-            );
+            let loaded = loaded.clone();
+            server.spawn("larder-worker", move |instance, network| {
+                let _ = loaded.recv_timeout(QUIET_LOAD);
+                run_worker(instance, network, seed);
+                true
+            })?;
         }
+        match if loads_files { Context::new(&instance).recover() } else { Ok(()) } {
+            Ok(()) => {}
+            // A client has shut the server down.
+            Err(FileError::Interrupted) => return Ok(server),
+            Err(cause) => return Err(StartError::Data(cause.to_string())),
+        }
+        server.spawn("larder-sync", |instance, _| {
+            instance.persistence.log.run(&instance.keyspace, &instance.log)
+        })?;
+        server.spawn("larder-save", |instance, _| {
+            Context::new(instance).run_jobs();
+            true
+        })?;
+        instance.keyspace.gates.set(Gate::LOADING, false);
+        drop(loading);
         server.announce();
         Ok(server)
+    }
+
+    fn spawn(
+        &mut self,
+        name: &str,
+        work: impl FnOnce(&Instance, &Network) -> bool + Send + 'static,
+    ) -> io::Result<()> {
+        let (instance, network) = (self.instance.clone(), self.network.clone());
+        let work = move || {
+            // A thread that panics takes the server with it, rather than leave it half alive.
+            let _stop = StopOnExit(&instance, &network);
+            work(&instance, &network)
+        };
+        self.threads
+            .push(thread::Builder::new().name(name.into()).stack_size(8 << 20).spawn(work)?);
+        Ok(())
     }
 
     fn announce(&self) {
@@ -125,7 +171,12 @@ impl Server {
     }
 
     fn join(&mut self) -> bool {
-        self.threads.drain(..).map(JoinHandle::join).filter(Result::is_err).count() == 0
+        let count = self.threads.len();
+        self.threads
+            .drain(..)
+            .filter_map(|thread| thread.join().ok().filter(|&is_clean| is_clean))
+            .count()
+            == count
     }
 }
 

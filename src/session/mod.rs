@@ -6,12 +6,12 @@ mod window;
 use std::mem;
 use std::sync::Arc;
 
-use larder_resp::{Reply, RequestParser};
+use larder_resp::{Mark, Reply, ReplyParser, RequestParser, Value};
 
 use self::window::Window;
 use crate::clients::ClientHandle;
 use crate::clients::stats::Stat;
-use crate::commands::{Client, Context, Instance, Wait};
+use crate::commands::{Client, CommandError, Context, Instance, Wait};
 
 /// How much input one client may have run in one turn, beyond a single request.
 const SHARE_OF_TURN: usize = 64 * 1024;
@@ -216,6 +216,22 @@ impl Session {
     /// Has the worker close the connection in its next turn.
     pub fn kill_soon(&self) {
         self.client.handle.send(crate::clients::Mail::Kill);
+    }
+
+    /// Puts `error` in place of each reply after `mark`, where the output had `len` bytes.
+    #[cold]
+    pub fn revoke_replies(&mut self, mark: Mark, len: usize, error: &CommandError) {
+        let (replies, mut parser) = (self.output.to_vec(), ReplyParser::default());
+        self.output.truncate(mark);
+        let (mut start, mut rest) = (len, &replies[len..]);
+        while let Ok(Some(reply)) = parser.parse(&mut rest) {
+            let end = replies.len() - rest.len();
+            match reply {
+                Value::Push(_) => self.output.raw(&replies[start..end]),
+                _ => self.output.error(error.text()),
+            }
+            start = end;
+        }
     }
 
     /// Drops the replies, for a client that can no longer be sent to.

@@ -64,6 +64,12 @@ macro_rules! values {
                 }
             }
 
+            pub fn is_vacant(&self) -> bool {
+                match self {
+                    $(Self::$variant(value) => value.is_vacant(),)*
+                }
+            }
+
             pub fn encoding(&self) -> &'static str {
                 match self {
                     $(Self::$variant(value) => value.encoding(),)*

@@ -38,16 +38,18 @@ fn set(cx: &mut Context, args: &mut Args) -> Outcome {
     while let Some(name) = args.optional() {
         changes.push((name, args.bytes()?));
     }
-    let server = cx.server;
+    let (server, old) = (cx.server, cx.server.config());
     server
         .update_config(|old| {
             let new = old.updated(&changes, cx.client.handle.endpoints.is_local)?;
+            cx.check_persistence_change(old, &new)?;
             server.host.reconfigure(old, &new)?;
             server.log.set_level(new.loglevel);
             Ok(new)
         })
         .map_err(|refusal: crate::config::SetError| format!("ERR {refusal}"))?;
     cx.refresh();
+    cx.apply_persistence_change(&old);
     cx.reply.ok();
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::commands::keys::object::encoding_of;
+use crate::commands::persistence;
 use crate::commands::prelude::*;
 use crate::glob;
 
@@ -22,6 +23,12 @@ const SUBCOMMANDS: &[Command] = &[
     Command::new("protocol", 3, protocol).doc("type", "Reply with an example of a protocol type."),
     Command::new("error", 3, |_, args| Err(args.bytes()?.to_vec().into()))
         .doc("text", "Reply with this error."),
+    Command::new("reload", -2, persistence::debug::reload)
+        .doc("[MERGE] [NOFLUSH] [NOSAVE]", "Save a snapshot, and load it again."),
+    Command::new("loadaof", 2, persistence::debug::load_aof)
+        .doc("", "Replace the data with what the append-only file holds."),
+    Command::new("powercut", 2, persistence::debug::cut_power)
+        .doc("", "Discard every unsynced byte, and die."),
     Command::new("log", 3, log).doc("message", "Write to the log."),
     Command::new("stringmatch-len", 4, stringmatch)
         .doc("pattern text", "Say whether a pattern matches."),

@@ -42,6 +42,7 @@ const SECTIONS: &[(&str, bool, fn(&mut Context, &mut Report))] = &[
     ("Server", true, server),
     ("Clients", true, clients),
     ("Memory", true, memory),
+    ("Persistence", true, crate::commands::persistence::info::section),
     ("Stats", true, stats),
     ("Replication", true, replication),
     ("CPU", true, cpu),

@@ -54,8 +54,17 @@ impl Context<'_> {
             Err(busy) if !flags.contains(ShutdownFlags::NOSAVE) => return Err(busy.into()),
             Err(_) => {}
         }
+        let is_under_way = server.keyspace.gates.closed().contains(Gate::STOPPING);
         server.keyspace.gates.set(Gate::STOPPING, true);
         self.db.finish();
+        if is_under_way {
+            return Ok(());
+        }
+        self.refresh();
+        if !self.persist_for_shutdown(flags) && !flags.contains(ShutdownFlags::FORCE) {
+            server.keyspace.gates.set(Gate::STOPPING, false);
+            return Err(error("ERR Errors trying to SHUTDOWN. Check logs."));
+        }
         server.log.warning("Larder is now ready to exit, bye bye...");
         server.stop();
         Ok(())

@@ -1,6 +1,6 @@
 //! Whether a request may run now.
 
-use crate::commands::error::{BUSY, OUT_OF_MEMORY, error, until_zero};
+use crate::commands::error::{BUSY, OUT_OF_MEMORY, STILL_LOADING, error, until_zero};
 use crate::commands::table::{Flags, Listed, Locking, Table, flag};
 use crate::commands::{Args, CommandError, Context, Outcome, transactions};
 use crate::keyspace::{Gate, Room};
@@ -98,16 +98,24 @@ impl Context<'_> {
         let is_paused = gates.contains(Gate::ALL_PAUSED)
             || (gates.contains(Gate::WRITES_PAUSED)
                 && needs & (flag::WRITE | flag::MAY_REPLICATE) != 0);
-        if is_paused || gates.contains(Gate::STOPPING) {
+        let is_outrunning_snapshot =
+            gates.contains(Gate::BACKLOG) && needs & (flag::WRITE | flag::MAY_REPLICATE) != 0;
+        if is_paused || is_outrunning_snapshot || gates.contains(Gate::STOPPING) {
             return Ok(Verdict::Postpone);
         }
-        if !gates.contains(Gate::BUSY) && self.db.is_over_limit() {
+        if !gates.intersects(Gate::BUSY | Gate::LOADING) && self.db.is_over_limit() {
             let room = self.db.make_room(args.byte_len())?;
             self.serve_leftover_waiters();
             // A queue of any commands takes memory.
             if room == Room::Exhausted && (needs & flag::DENY_OOM != 0 || is_queued) {
                 return Err(OUT_OF_MEMORY);
             }
+        }
+        // Refusing PING tells health checks.
+        if gates.intersects(Gate::LOG_FAILED | Gate::SAVE_FAILED)
+            && (needs & flag::WRITE != 0 || command.name == "ping")
+        {
+            return Err(self.server.persistence.refusal(gates));
         }
         if self.client.is_subscribed()
             && !self.reply.is_resp3()
@@ -117,7 +125,7 @@ impl Context<'_> {
             return Err(format!("ERR Can't execute '{}': {allowed}", command.full_name).into());
         }
         if gates.contains(Gate::LOADING) && may & flag::LOADING == 0 {
-            return Err(error("LOADING Redis is loading the dataset in memory"));
+            return Err(STILL_LOADING);
         }
         if gates.contains(Gate::BUSY) && !command.has(flag::ALLOW_BUSY) {
             return Err(BUSY);

@@ -61,16 +61,25 @@ impl Entries {
         self.nodes.len()
     }
 
-    /// Each node's entries, of which there is at least one.
-    pub fn by_node(&self) -> impl Iterator<Item = impl Iterator<Item = Entry<'_>> + Clone> {
-        self.nodes.iter().map(|(_, node)| node.starting_at(StreamId::MIN))
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().map(|(_, node)| &**node)
+    }
+
+    /// Adds a saved node whose IDs are above `last_id`, and gives its number of entries.
+    pub fn push_node(&mut self, mut node: Node) -> usize {
+        node.seal();
+        let live = u64::from(node.live);
+        (self.last_id, self.len, self.added) = (node.last_id(), self.len + live, self.added + live);
+        self.node_bytes += node.heap_bytes();
+        self.nodes.insert(node.base, Arc::new(node));
+        live as usize
     }
 
     /// The first entry's ID, or 0-0.
     pub fn first_id(&self) -> StreamId {
-        self.by_node()
+        self.nodes()
             .next()
-            .and_then(|mut node| node.next())
+            .and_then(|node| node.starting_at(StreamId::MIN).next())
             .map_or(StreamId::MIN, |first| first.id)
     }
 
@@ -99,7 +108,7 @@ impl Entries {
 
     /// Adds an entry to the last node, or to a new one if `is_full` says so.
     #[inline]
-    pub fn append_unless_full<'a>(
+    fn append_unless_full<'a>(
         &mut self,
         id: StreamId,
         fields: impl ExactSizeIterator<Item = (Element<'a>, Element<'a>)> + Clone,

@@ -12,7 +12,7 @@ mod tests;
 pub use entries::{Entries, NodeLimits, Threshold, Trim};
 pub use group::{Consumer, ConsumerId, Group, Groups, Pending};
 pub use id::StreamId;
-pub use node::Entry;
+pub use node::{Entry, Node};
 pub use producers::{Producers, Retention};
 
 use super::stored::{Form, Stored};

@@ -143,9 +143,27 @@ impl Node {
         id: StreamId,
         fields: impl ExactSizeIterator<Item = (Element<'a>, Element<'a>)> + Clone,
     ) {
-        let (count, mut names) = (fields.len() as u64, &self.bytes[..]);
-        let same_names = count == u64::from(self.name_count)
-            && fields.clone().all(|(name, _)| name == take_element(&mut names));
+        let same_names = fields.len() == self.name_count as usize
+            && fields.clone().map(|(name, _)| name).eq(self.names());
+        self.push_as(id, same_names, fields);
+    }
+
+    /// The field names that entries can share.
+    #[inline]
+    pub fn names(&self) -> impl ExactSizeIterator<Item = Element<'_>> {
+        let mut bytes = &self.bytes[..];
+        (0..self.name_count).map(move |_| take_element(&mut bytes))
+    }
+
+    /// As [`push`](Self::push), when it is known whether the entry has the node's names.
+    #[inline]
+    pub fn push_as<'a>(
+        &mut self,
+        id: StreamId,
+        same_names: bool,
+        fields: impl ExactSizeIterator<Item = (Element<'a>, Element<'a>)>,
+    ) {
+        let count = fields.len() as u64;
         let (ms, seq) = (id.ms - self.base.ms, id.seq.wrapping_sub(self.base.seq));
 
         let start = self.bytes.len();
@@ -253,6 +271,10 @@ impl<'a> Entry<'a> {
     #[inline(always)]
     fn has(&self, flag: u8) -> bool {
         self.node.bytes[self.offsets[0] as usize] & flag != 0
+    }
+
+    pub fn has_shared_names(&self) -> bool {
+        self.has(SAME_NAMES)
     }
 
     #[inline]

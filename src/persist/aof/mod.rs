@@ -1,0 +1,12 @@
+//! The append-only file.
+
+mod folder;
+mod frame;
+mod log;
+mod manifest;
+pub mod scan;
+pub mod syntax;
+
+pub use folder::{Folder, Layout};
+pub use log::{AppendLog, Progress, Settings};
+pub use manifest::{Manifest, Part};
