@@ -91,6 +91,11 @@ impl Client {
         Self::new(Arc::new(ClientHandle::detached()), true)
     }
 
+    /// Whether the commands are effects that some server logged, rather than a user's.
+    pub fn is_replaying(&self) -> bool {
+        self.handle.id == 0
+    }
+
     #[inline]
     pub fn is_subscribed(&self) -> bool {
         self.modes.subscriptions.iter().any(|names| !names.is_empty())

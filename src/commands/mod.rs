@@ -3,6 +3,7 @@
 mod admin;
 mod args;
 mod auth;
+mod bitmaps;
 mod client;
 mod client_state;
 mod collection;
@@ -13,6 +14,7 @@ mod engine;
 mod error;
 mod geo;
 mod hashes;
+mod hyperloglog;
 mod instance;
 mod keys;
 mod lists;
@@ -22,6 +24,7 @@ mod pubsub;
 mod sets;
 mod sort;
 mod sorted_sets;
+mod streams;
 mod strings;
 mod table;
 mod transactions;
@@ -40,6 +43,15 @@ const FAMILIES: &[&table::Family] = &[
     &strings::plain::FAMILY,
     &strings::set::FAMILY,
     &strings::counters::FAMILY,
+    &strings::lcs::FAMILY,
+    &bitmaps::FAMILY,
+    &hyperloglog::FAMILY,
+    &streams::write::FAMILY,
+    &streams::read::FAMILY,
+    &streams::remove::FAMILY,
+    &streams::groups::FAMILY,
+    &streams::claim::FAMILY,
+    &streams::info::FAMILY,
     &keys::general::FAMILY,
     &keys::expiry::FAMILY,
     &keys::object::FAMILY,

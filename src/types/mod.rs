@@ -2,6 +2,7 @@
 
 pub mod geo;
 pub mod hash;
+pub mod hyperloglog;
 pub mod list;
 pub mod pack_limits;
 pub mod set;

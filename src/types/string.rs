@@ -50,6 +50,11 @@ impl Deref for Str {
 }
 
 impl Str {
+    /// A string that was built byte by byte, which Redis never calls `int` or `embstr`.
+    pub fn edited(bytes: Vec<u8>) -> Self {
+        Self::unpack(EDITED, bytes)
+    }
+
     /// The bytes for editing, with room for `len` of them. Growing past `len` wastes memory.
     pub fn edit(&mut self, len: usize) -> &mut Vec<u8> {
         if let Self::Short { form, bytes } = self {

@@ -19,6 +19,7 @@ pub enum Wait {
     Keys {
         waiter: Arc<Waiter>,
         deadline: Option<u64>,
+        retry_at: Option<u64>,
     },
     /// Looked at in every turn of the worker.
     Until {
@@ -30,10 +31,11 @@ pub enum Wait {
 }
 
 impl Wait {
-    /// Unix milliseconds.
+    /// The Unix millisecond after which the wait must be looked at.
     pub fn deadline(&self) -> Option<u64> {
         match self {
-            Self::Keys { deadline, .. } | Self::Until { deadline, .. } => *deadline,
+            Self::Keys { deadline, retry_at, .. } => deadline.iter().chain(retry_at).min().copied(),
+            Self::Until { deadline, .. } => *deadline,
             Self::Postponed => None,
         }
     }
@@ -59,11 +61,13 @@ pub struct Block<'a> {
     pub wakes_on_removal: bool,
     /// What to run again, if not the request as it was sent.
     pub request: Option<Request>,
+    /// A time after which it runs again even if no key has changed.
+    pub retry_at: Option<u64>,
 }
 
 impl<'a> Block<'a> {
     pub fn on(keys: &'a [Key<'a>], wanted: Type, deadline: Option<u64>) -> Self {
-        Self { keys, wanted, deadline, wakes_on_removal: false, request: None }
+        Self { keys, wanted, deadline, wakes_on_removal: false, request: None, retry_at: None }
     }
 }
 
@@ -99,7 +103,8 @@ impl Context<'_> {
 
     /// Leaves the client waiting for keys. The handler must have written no reply.
     pub fn block(&mut self, args: &Args, block: Block) {
-        if self.caller == Caller::Waiter {
+        if let Some(Wait::Keys { retry_at, .. }) = &mut self.client.wait {
+            *retry_at = block.retry_at;
             return;
         }
         let mut declared_keys = 0;
@@ -122,7 +127,8 @@ impl Context<'_> {
             is_wide: declared_keys > 1,
         });
         self.db.add_waiter(&waiter);
-        self.client.wait = Some(Wait::Keys { waiter, deadline: block.deadline });
+        self.client.wait =
+            Some(Wait::Keys { waiter, deadline: block.deadline, retry_at: block.retry_at });
     }
 
     /// Leaves the client waiting until `condition` has replied. The caller must be a client.
@@ -148,10 +154,12 @@ impl Context<'_> {
         }
     }
 
-    fn serve(&mut self, waiter: &Arc<Waiter>) {
+    /// If the client stays blocked, gives the time at which its command wants to run again.
+    fn serve(&mut self, waiter: &Arc<Waiter>) -> Option<u64> {
         let (mut client, mut reply) =
             (Box::new(Client::new(waiter.client.clone(), true)), Reply::new(waiter.protocol));
         client.db = waiter.db;
+        client.wait = Some(Wait::Keys { waiter: waiter.clone(), deadline: None, retry_at: None });
         let server = self.server;
         let mut args = Args::of(&server.keyspace, &waiter.request)
             .calling(&server.commands.all()[waiter.command]);
@@ -162,6 +170,21 @@ impl Context<'_> {
             self.db.remove_waiter(waiter);
             self.db.outbox.send(waiter.client.clone(), Mail::Served(Box::new(reply)));
         }
+        client.wait?.deadline()
+    }
+
+    /// Runs the current client's blocked command again, because its time to retry has come.
+    fn retry(&mut self, waiter: &Arc<Waiter>) {
+        let keys: Vec<Key> = waiter.keys.words().map(|key| self.db.key(key)).collect();
+        // Whoever served it did so under these locks, so its reply is in the inbox by now.
+        if self.db.lock_keys(&keys).is_ok() && !self.client.handle.has_mail() {
+            let next = self.serve(waiter);
+            if let Some(Wait::Keys { retry_at, .. }) = &mut self.client.wait {
+                *retry_at = next;
+            }
+        }
+        self.finish_unit();
+        self.deliver_mail();
     }
 
     /// Takes a client that waits for keys off them, and tells whether it was still there. If it
@@ -177,8 +200,15 @@ impl Context<'_> {
 
     /// Ends the current client's wait if it is over by `now`.
     pub fn poll_wait(&mut self, now: u64) {
-        match self.client.wait.as_ref().map(Wait::deadline) {
-            Some(Some(deadline)) if deadline < now => self.end_wait(false),
+        if let Some(Wait::Keys { waiter, retry_at: Some(time), .. }) = &self.client.wait
+            && *time < now
+        {
+            self.retry(&waiter.clone());
+        }
+        match &self.client.wait {
+            Some(
+                Wait::Keys { deadline: Some(time), .. } | Wait::Until { deadline: Some(time), .. },
+            ) if *time < now => self.end_wait(false),
             Some(_) => match self.client.wait.take() {
                 Some(Wait::Until { mut condition, deadline }) => {
                     if !condition(self, false) {

@@ -2,6 +2,7 @@
 
 mod condition;
 pub mod counters;
+pub mod lcs;
 pub mod plain;
 pub mod set;
 

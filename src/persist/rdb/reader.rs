@@ -175,7 +175,9 @@ impl<'a> Reader<'a> {
                 return Err(Fault::Unsupported(format!("it holds data of module type {module}")));
             }
             _ => {
-                return Err(Fault::Unsupported(format!("Larder does not know RDB opcode {opcode}")));
+                return Err(Fault::Unsupported(format!(
+                    "Larder does not know RDB opcode {opcode}"
+                )));
             }
         }
         Ok(None)

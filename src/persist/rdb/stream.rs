@@ -18,13 +18,6 @@ const SAME_NAMES: i64 = 2;
 const UNKNOWN: u64 = u64::MAX;
 const BAD_PENDING: &str = "a stream's pending entries do not match its consumers";
 
-fn default_retention(config: &Config) -> Retention {
-    Retention {
-        seconds: config.stream_idmp_duration,
-        max_messages: config.stream_idmp_maxsize as u64,
-    }
-}
-
 pub fn kind_of(stream: &Stream) -> u8 {
     let producers = &stream.producers;
     if stream.groups.iter().any(|(_, group)| group.released_count() > 0) {
@@ -126,7 +119,7 @@ fn write_group(out: &mut Output, kind: u8, group: &Group) {
 }
 
 fn write_producers(out: &mut Output, producers: &Producers, config: &Config) {
-    let retention = producers.retention.unwrap_or(default_retention(config));
+    let retention = producers.retention.unwrap_or(Retention::configured(config));
     out.number(retention.seconds);
     out.number(retention.max_messages);
     out.count(producers.len());
@@ -258,7 +251,7 @@ fn read_producers(input: &mut Input, config: &Config) -> Result<Producers, Fault
     ensure(is_sane, "a stream's limits for producers are out of range")?;
     let mut producers = Producers::default();
     producers.retention =
-        Some(retention).filter(|&retention| retention != default_retention(config));
+        Some(retention).filter(|&retention| retention != Retention::configured(config));
     for _ in 0..input.count()? {
         let name = input.owned_string()?;
         for _ in 0..input.count()? {

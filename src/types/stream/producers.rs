@@ -5,12 +5,28 @@ use std::sync::Arc;
 
 use super::{StreamId, shared_map::SharedMap};
 use crate::collections::allocated;
+use crate::config::Config;
 
 /// How much is remembered of each producer.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Retention {
     pub seconds: u64,
     pub max_messages: u64,
+}
+
+impl Retention {
+    /// What a stream has until `XCFGSET` says otherwise.
+    pub fn configured(config: &Config) -> Self {
+        Self {
+            seconds: config.stream_idmp_duration,
+            max_messages: config.stream_idmp_maxsize as u64,
+        }
+    }
+
+    /// Messages whose entries are this old or older are forgotten.
+    pub fn cutoff(self, now: u64) -> u64 {
+        now.saturating_sub(self.seconds.saturating_mul(1000))
+    }
 }
 
 #[derive(Clone, Default)]
