@@ -6,7 +6,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{allocated, prefetch};
+use super::{Lines, allocated};
 
 /// Slots in a bucket: one vector comparison of tags.
 pub const LANES: usize = 8;
@@ -120,12 +120,15 @@ impl<B: Bucket> Buckets<B> {
         if index + 1 == self.buckets.len() { 0 } else { index + 1 }
     }
 
-    /// Starts loading the buckets that a lookup of `tag` most likely reads.
+    /// The buckets that a lookup of `tag` most likely reads.
+    #[inline]
+    pub fn lines(&self, tag: Tag) -> Lines {
+        Lines::starting_at(self.buckets.as_ptr().wrapping_add(self.home(tag)).addr() + 1)
+    }
+
     #[inline]
     pub fn prefetch(&self, tag: Tag) {
-        let home = self.buckets.as_ptr().wrapping_add(self.home(tag));
-        prefetch(home);
-        prefetch(home.wrapping_add(1));
+        self.lines(tag).prefetch();
     }
 
     /// The first payload under `tag` that `is_wanted` accepts.

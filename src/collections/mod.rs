@@ -41,3 +41,25 @@ pub fn prefetch<T>(address: *const T) {
         std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
 }
+
+/// The one or two cache lines that 64 bytes from some address on lie in.
+#[derive(Clone, Copy)]
+pub struct Lines(usize);
+
+impl Lines {
+    pub const NONE: Self = Self(0);
+
+    #[inline]
+    pub fn starting_at(address: usize) -> Self {
+        Self(address)
+    }
+
+    #[inline]
+    pub fn prefetch(self) {
+        // Even a prefetch of nothing would walk the page tables.
+        if self.0 != 0 {
+            prefetch(self.0 as *const u8);
+            prefetch((self.0 + 63) as *const u8);
+        }
+    }
+}

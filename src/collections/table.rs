@@ -12,7 +12,7 @@ use std::ptr::NonNull;
 use super::buckets::{Bucket, Buckets, LANES, Tag};
 use super::directory::{Directory, Placed, merged_tag};
 use super::entry::{Entry, EntryRef};
-use super::prefetch;
+use super::{Lines, prefetch};
 
 /// A segment splits once it fills 128 buckets, which takes some tens of microseconds.
 const SPLIT_AT: usize = 128 * LANES * 9 / 10;
@@ -167,23 +167,20 @@ impl<V> Table<V> {
         buckets.get(position.slot as usize).expect("the position is current")
     }
 
-    /// The first step of a prefetched lookup.
+    /// What a lookup of `hash` reads first.
     #[inline]
-    pub fn prefetch_bucket(&self, hash: u64) {
-        if let Some((_, placed)) = self.locate(hash) {
-            placed.segment.buckets.prefetch(placed.tag(hash));
-        }
+    pub fn bucket_lines(&self, hash: u64) -> Lines {
+        self.locate(hash)
+            .map_or(Lines::NONE, |(_, placed)| placed.segment.buckets.lines(placed.tag(hash)))
     }
 
-    /// The second step, once the bucket has had time to arrive.
+    /// What it reads next. Ask once the bucket has had time to arrive.
     #[inline]
-    pub fn prefetch_entry(&self, hash: u64) {
-        if let Some((_, placed)) = self.locate(hash)
-            && let Some((_, address)) = placed.segment.buckets.find(placed.tag(hash), |_| true)
-        {
-            address.prefetch();
-            Address(address.0 + 63).prefetch();
-        }
+    pub fn entry_lines(&self, hash: u64) -> Lines {
+        let found = self
+            .locate(hash)
+            .and_then(|(_, placed)| placed.segment.buckets.find(placed.tag(hash), |_| true));
+        found.map_or(Lines::NONE, |(_, address)| Lines::starting_at(address.0 as usize))
     }
 
     #[inline]

@@ -180,10 +180,20 @@ impl Unit<'_> {
     pub fn prefetch_while_roaming(&mut self, keys: impl Iterator<Item = (usize, u64)> + Clone) {
         let keyspace = self.keyspace;
         for (db, hash) in keys.clone() {
-            self.shard(hash).db_mut(db).data.table.prefetch_bucket(keyspace.table_hash(hash));
+            self.shard(hash)
+                .db_mut(db)
+                .data
+                .table
+                .bucket_lines(keyspace.table_hash(hash))
+                .prefetch();
         }
         for (db, hash) in keys {
-            self.shard(hash).db_mut(db).data.table.prefetch_entry(keyspace.table_hash(hash));
+            self.shard(hash)
+                .db_mut(db)
+                .data
+                .table
+                .entry_lines(keyspace.table_hash(hash))
+                .prefetch();
         }
     }
 

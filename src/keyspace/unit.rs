@@ -11,8 +11,10 @@ use super::shard::{Db, Footprint, Shard};
 use super::{Busy, Item, Key, Keyspace};
 use crate::clients::stats::ThreadStats;
 use crate::clients::{ClientId, Outbox};
-use crate::collections::prefetch;
+use crate::collections::table::Table;
+use crate::collections::{Lines, prefetch};
 use crate::config::Config;
+use crate::types::Value;
 
 /// How a unit treats keys whose time is up.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -120,8 +122,8 @@ impl<'k> Unit<'k> {
                     Some((&self.held_db(key.hash)?.data.table, keyspace.table_hash(key.hash)))
                 })
             };
-            tables().for_each(|(table, hash)| table.prefetch_bucket(hash));
-            tables().for_each(|(table, hash)| table.prefetch_entry(hash));
+            tables().for_each(|(table, hash)| table.bucket_lines(hash).prefetch());
+            tables().for_each(|(table, hash)| table.entry_lines(hash).prefetch());
         }
         self.settle(keys)
     }
@@ -215,21 +217,35 @@ impl<'k> Unit<'k> {
     }
 
     #[inline]
-    pub fn prefetch_bucket(&self, db: usize, hash: u64) {
-        self.if_unlocked(db, hash, |db, hash| db.data.table.prefetch_bucket(hash));
+    pub fn prefetch_buckets(&self, db: usize, hashes: &[u64]) {
+        self.prefetch_each(db, hashes, Table::bucket_lines);
     }
 
     #[inline]
-    pub fn prefetch_entry(&self, db: usize, hash: u64) {
-        self.if_unlocked(db, hash, |db, hash| db.data.table.prefetch_entry(hash));
+    pub fn prefetch_entries(&self, db: usize, hashes: &[u64]) {
+        self.prefetch_each(db, hashes, Table::entry_lines);
     }
 
+    /// All addresses are found before any is prefetched, since taking a lock waits for the page
+    /// walks of earlier prefetches, which would then not overlap.
     #[inline]
-    fn if_unlocked(&self, db: usize, hash: u64, look: impl FnOnce(&Db, u64)) {
-        if let Some(shard) = self.keyspace.shards[self.keyspace.shard_of(hash)].try_lock()
-            && let Some(db) = shard.db(db)
-        {
-            look(db, self.keyspace.table_hash(hash));
+    fn prefetch_each(
+        &self,
+        db: usize,
+        hashes: &[u64],
+        locate: impl Fn(&Table<Value>, u64) -> Lines,
+    ) {
+        const BATCH: usize = 32;
+        for hashes in hashes.chunks(BATCH) {
+            let mut wanted = [Lines::NONE; BATCH];
+            for (lines, &hash) in wanted.iter_mut().zip(hashes) {
+                if let Some(shard) = self.keyspace.shards[self.keyspace.shard_of(hash)].try_lock()
+                    && let Some(db) = shard.db(db)
+                {
+                    *lines = locate(&db.data.table, self.keyspace.table_hash(hash));
+                }
+            }
+            wanted[..hashes.len()].iter().for_each(|lines| lines.prefetch());
         }
     }
 

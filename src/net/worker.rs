@@ -309,13 +309,13 @@ impl Worker<'_> {
         let received = connection.read(buffer);
         let mut state = self.state.borrow_mut();
         if let Some(&(_, Some((db, hash)))) = state.warming.back() {
-            executor.cx.db.prefetch_entry(db, hash);
+            executor.cx.db.prefetch_entries(db, &[hash]);
         }
         if (1..LONE_REQUEST_BYTES).contains(&received.len())
             && !(state.queue.is_empty() && state.warming.is_empty())
         {
             let wanted = connection.session.accept(executor, received);
-            wanted.inspect(|&(db, hash)| executor.cx.db.prefetch_bucket(db, hash));
+            wanted.inspect(|&(db, hash)| executor.cx.db.prefetch_buckets(db, &[hash]));
             state.slots[slot].connection = Some(connection);
             state.warming.push_back((slot, wanted));
         } else {

@@ -133,8 +133,8 @@ impl<'s> Window<'s> {
 
     fn prefetch(&self, cx: &Context) {
         if self.prefetched.len() > 1 {
-            self.prefetched.iter().for_each(|&hash| cx.db.prefetch_bucket(cx.db.selected, hash));
-            self.prefetched.iter().for_each(|&hash| cx.db.prefetch_entry(cx.db.selected, hash));
+            cx.db.prefetch_buckets(cx.db.selected, &self.prefetched);
+            cx.db.prefetch_entries(cx.db.selected, &self.prefetched);
         }
     }
 
