@@ -1,6 +1,8 @@
 //! A running server: its threads, and how it starts and stops.
 
 mod builder;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::sync::Arc;

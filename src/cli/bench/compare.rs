@@ -50,7 +50,7 @@ pub struct Options {
     json: bool,
 }
 
-fn up_to(max: u64) -> RangedU64ValueParser<usize> {
+pub fn up_to(max: u64) -> RangedU64ValueParser<usize> {
     (1..=max).into()
 }
 
@@ -62,7 +62,7 @@ fn measure_names() -> PossibleValuesParser {
 /// What every measurement shares.
 pub struct Bench {
     pub shape: Shape,
-    cores: Cores,
+    pub cores: Cores,
     folder: TempDir,
 }
 
@@ -78,12 +78,7 @@ pub fn run(options: &Options) -> Result<()> {
     let programs = Program::this_and(&options.servers)?;
     let shape = Shape { keys: options.keys as u64, items: 1, value_size: options.value_size };
     let cores = Cores::divide(options.server_cores);
-    if cfg!(debug_assertions) {
-        eprintln!("warning: this is a debug build; measure one made with --release");
-    }
-    if !cores.are_separate() {
-        eprintln!("warning: the client has no core of its own, which lowers every figure");
-    }
+    cores.warn_of_handicaps();
     let bench = Bench { shape, cores, folder: tempfile::tempdir()? };
     let is_wanted = |name| options.measure.iter().any(|wanted| wanted == name || wanted == "all");
     let progress = ProgressBar::new_spinner();

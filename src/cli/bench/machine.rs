@@ -16,15 +16,35 @@ impl Cores {
         Cores { server: all.into_iter().take(count).collect(), client }
     }
 
+    pub fn warn_of_handicaps(&self) {
+        if cfg!(debug_assertions) {
+            eprintln!("warning: this is a debug build; measure one made with --release");
+        }
+        if !self.are_separate() {
+            eprintln!("warning: the client has no core of its own, which lowers every figure");
+        }
+    }
+
     pub fn are_separate(&self) -> bool {
         self.client.first().is_some_and(|core| !self.server.contains(core))
     }
 }
 
 pub fn resident_bytes(pid: u32) -> Option<u64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kilobytes =
-        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"))?;
+    proc_size(&format!("/proc/{pid}/status"), "VmRSS:")
+}
+
+/// The memory of a process and its children, with the pages that they share counted once.
+pub fn family_bytes(pid: u32) -> Option<u64> {
+    let children = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?;
+    let share = |pid: &str| proc_size(&format!("/proc/{pid}/smaps_rollup"), "Pss:");
+    let of_children: u64 = children.split_whitespace().map(share).sum::<Option<_>>()?;
+    Some(share(&pid.to_string())? + of_children)
+}
+
+fn proc_size(path: &str, label: &str) -> Option<u64> {
+    let text = std::fs::read_to_string(path).ok()?;
+    let kilobytes = text.lines().find_map(|line| line.strip_prefix(label)?.strip_suffix("kB"))?;
     Some(kilobytes.trim().parse::<u64>().ok()? * 1024)
 }
 

@@ -3,6 +3,7 @@
 mod compare;
 mod load;
 mod machine;
+mod persistence;
 mod process;
 mod replies;
 mod report;
@@ -14,12 +15,15 @@ mod workloads;
 pub enum Bench {
     /// Throughput, latency and memory, beside Redis or Valkey
     Compare(compare::Options),
+    /// What each durability mode costs on this disk, and what it loses in a crash
+    Persistence(persistence::Options),
 }
 
 impl Bench {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
             Bench::Compare(options) => compare::run(&options),
+            Bench::Persistence(options) => persistence::run(&options),
         }
     }
 }

@@ -92,6 +92,10 @@ impl Process {
         }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn cpu_time(&self) -> Option<Duration> {
         machine::cpu_time(self.child.id())
     }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result};
 
 use super::compare::Bench;
+use super::persistence::snapshots;
 use super::process::Program;
 use super::report::Row;
 use super::requests::{DIGITS, Requests, Shape};
@@ -14,8 +15,13 @@ use super::workloads::SET;
 /// Adds its figures to the row.
 type Scenario = fn(&Bench, &Program, Row) -> Result<Row>;
 
-pub const SCENARIOS: &[(&str, Scenario)] =
-    &[("memory", memory), ("expiry", mass_expiry), ("pause", longest_pause)];
+pub const SCENARIOS: &[(&str, Scenario)] = &[
+    ("memory", memory),
+    ("expiry", mass_expiry),
+    ("pause", longest_pause),
+    ("snapshot", snapshots::snapshot),
+    ("snapshot-pause", snapshots::snapshot_pause),
+];
 
 /// `pause` grows to this many times `--keys`.
 pub const GROWTH: u64 = 10;

@@ -109,7 +109,7 @@ fn waitaof(cx: &mut Context, args: &mut Args) -> Outcome {
     let replicas = args.int_in_or(0..=i64::MAX, NOT_POSITIVE)?;
     let deadline = cx.timeout_in_millis(args)?;
     let offset = cx.server.keyspace.journal.end();
-    let mut answer = move |cx: &mut Context, is_last_chance: bool| {
+    let answer = move |cx: &mut Context, is_last_chance: bool| {
         if needs_local && !cx.config.appendonly {
             cx.reply_error(&error(
                 "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",

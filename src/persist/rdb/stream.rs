@@ -70,6 +70,7 @@ pub fn write(out: &mut Output, kind: u8, stream: &Stream, config: &Config) {
 }
 
 fn write_node(out: &mut Output, source: &Node) {
+    let Some(first) = source.starting_at(StreamId::MIN).next() else { return };
     let int = |number: usize| Element::Int(number as i64);
     let mut node = Listpack::default();
     node.insert(node.end(), [source.live as usize, 0, source.names().len()].map(int));
@@ -79,7 +80,7 @@ fn write_node(out: &mut Output, source: &Node) {
         let count = fields.len();
         let has_same_names = entry.has_shared_names();
         let flags = if has_same_names { SAME_NAMES } else { 0 };
-        let head = [flags, (ms - source.base.ms) as i64, seq.wrapping_sub(source.base.seq) as i64];
+        let head = [flags, (ms - first.id.ms) as i64, seq.wrapping_sub(first.id.seq) as i64];
         node.insert(node.end(), head.map(Element::Int));
         if has_same_names {
             fields.for_each(|(_, value)| node.push(value));
@@ -91,7 +92,7 @@ fn write_node(out: &mut Output, source: &Node) {
         }
     }
     out.count(size_of::<u128>());
-    out.raw_id(source.base);
+    out.raw_id(first.id);
     out.string(node.as_bytes());
 }
 

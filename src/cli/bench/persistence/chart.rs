@@ -1,0 +1,94 @@
+//! The measurements as panels of bars, a row for each mode.
+
+use super::Measurement;
+
+const COLOURS: [&str; 5] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"];
+const LEFT: usize = 120;
+const TOP: usize = 92;
+const PANEL_WIDTH: usize = 215;
+const LONGEST_BAR: f64 = 140.0;
+const BAR_PITCH: usize = 16;
+const MODE_GAP: usize = 14;
+
+/// A panel's title, and each bar's length and label.
+type Panel = (&'static str, fn(&Measurement) -> Option<(f64, String)>);
+
+const PANELS: [Panel; 4] = [
+    ("Writes a second", |it| {
+        Some((it.ops_per_second, format!("{:.0}k", it.ops_per_second / 1000.0)))
+    }),
+    ("p99 latency", |it| Some((it.latency_ms[1], format!("{:.1} ms", it.latency_ms[1])))),
+    ("Lost on kill -9", |it| Some(lost(it.kill))),
+    ("Lost on a power cut", |it| it.power_cut.map(lost)),
+];
+
+fn lost(loss: super::Loss) -> (f64, String) {
+    (
+        loss.seconds,
+        if loss.writes == 0 { "nothing".into() } else { format!("{:.2} s", loss.seconds) },
+    )
+}
+
+fn text(x: usize, y: usize, style: &str, content: &str) -> String {
+    let content = content
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace(char::is_control, " ");
+    format!("<text x=\"{x}\" y=\"{y}\" {style}>{content}</text>\n")
+}
+
+fn bar(x: usize, y: usize, width: usize, colour: &str) -> String {
+    format!(
+        "<rect x=\"{x}\" y=\"{y}\" width=\"{width}\" height=\"{}\" fill=\"{colour}\"/>\n",
+        BAR_PITCH - 3
+    )
+}
+
+pub fn draw(title: &str, measurements: &[Measurement]) -> String {
+    const BOLD: &str = "font-weight=\"bold\"";
+    let modes: Vec<_> = measurements.chunk_by(|a, b| a.mode == b.mode).collect();
+    let servers = modes.first().copied().unwrap_or_default();
+    let mode_height = servers.len() * BAR_PITCH + MODE_GAP;
+    let (width, height) = (LEFT + PANELS.len() * PANEL_WIDTH, TOP + modes.len() * mode_height + 8);
+    let mut body = text(16, 26, "font-size=\"15\"", title);
+    let mut x = 16;
+    for (server, colour) in servers.iter().zip(COLOURS.iter().cycle()) {
+        body += &(bar(x, 39, BAR_PITCH - 3, colour) + &text(x + 18, 50, "", &server.server));
+        x += 40 + 7 * server.server.chars().count();
+    }
+    for (row, mode) in modes.iter().enumerate() {
+        body += &text(
+            16,
+            TOP + row * mode_height + (mode_height - MODE_GAP) / 2 + 3,
+            BOLD,
+            mode[0].mode,
+        );
+    }
+    for (column, (name, measure)) in PANELS.iter().enumerate() {
+        let x = LEFT + column * PANEL_WIDTH;
+        let longest = measurements
+            .iter()
+            .filter_map(measure)
+            .fold(f64::MIN_POSITIVE, |most, (value, _)| most.max(value));
+        body += &text(x, TOP - 12, BOLD, name);
+        for (row, mode) in modes.iter().enumerate() {
+            for (index, (measurement, colour)) in
+                mode.iter().zip(COLOURS.iter().cycle()).enumerate()
+            {
+                let y = TOP + row * mode_height + index * BAR_PITCH;
+                body += &match measure(measurement) {
+                    Some((value, label)) => {
+                        let length = ((value / longest * LONGEST_BAR) as usize).max(2);
+                        bar(x, y, length, colour) + &text(x + length + 5, y + 11, "", &label)
+                    }
+                    None => text(x, y + 11, "fill=\"#888\"", "not measured"),
+                };
+            }
+        }
+    }
+    format!(
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
+         font-family=\"sans-serif\" font-size=\"12\">\n<rect width=\"{width}\" height=\"{height}\" fill=\"#fff\"/>\n{body}</svg>\n"
+    )
+}
