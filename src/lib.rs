@@ -19,6 +19,7 @@ pub mod log;
 mod net;
 mod number;
 mod persist;
+mod script;
 mod server;
 mod session;
 mod system;

@@ -67,7 +67,7 @@ impl Log {
         self.write(LogLevel::Warning, &message);
     }
 
-    fn write(&self, level: LogLevel, message: &dyn Display) {
+    pub fn write(&self, level: LogLevel, message: &dyn Display) {
         if (level as u8) < self.0.level.load(Ordering::Relaxed) {
             return;
         }

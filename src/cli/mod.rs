@@ -52,8 +52,8 @@ pub fn run() -> anyhow::Result<ExitCode> {
     let cli = Cli::parse();
     if cli.version {
         // Harnesses that spawn redis-server take the first dotted number for Redis's version.
-        let (larder, bits) = (env!("CARGO_PKG_VERSION"), usize::BITS);
-        println!("Larder server v=8.8.0 larder={larder} malloc=mimalloc bits={bits}");
+        let (redis, larder, bits) = (larder::REDIS_VERSION, env!("CARGO_PKG_VERSION"), usize::BITS);
+        println!("Larder server v={redis} larder={larder} malloc=mimalloc bits={bits}");
         return Ok(ExitCode::SUCCESS);
     }
     match cli.command.unwrap_or(Command::Serve(cli.serve)) {

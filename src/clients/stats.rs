@@ -45,6 +45,7 @@ pub enum Stat {
     ExpiryMicros,
     EvictedKeys,
     EvictedClients,
+    EvictedScripts,
     BytesReceived,
     BytesSent,
     Reads,

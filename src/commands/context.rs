@@ -31,6 +31,8 @@ pub struct Context<'s> {
     pub caller: Caller,
     /// Answers the worker's other clients, without waiting. A busy script calls it now and then.
     pub serve_others: Option<&'s dyn Fn()>,
+    /// Whether eviction failed to make room for the latest request that needed it.
+    pub found_no_room: bool,
     config_version: u64,
 }
 
@@ -46,6 +48,7 @@ impl<'s> Context<'s> {
             client: Box::new(Client::internal()),
             caller: Caller::Client,
             serve_others: None,
+            found_no_room: false,
             config_version,
         }
     }

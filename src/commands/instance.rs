@@ -8,6 +8,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::admin::Observatory;
+use super::scripting::Scripts;
 use super::table::Table;
 use super::{FAMILIES, Pause, Persistence};
 use crate::clients::{Clients, Stats};
@@ -32,6 +33,7 @@ pub struct Instance {
     pub observatory: Observatory,
     pub pause: Pause,
     pub persistence: Persistence,
+    pub scripts: Scripts,
     pub started: Instant,
     pub run_id: String,
     config: Mutex<Arc<Config>>,
@@ -65,6 +67,7 @@ impl Instance {
             host,
             observatory: Observatory::default(),
             pause: Pause::default(),
+            scripts: Scripts::default(),
             started: Instant::now(),
             run_id: random_id(),
             config: Mutex::new(Arc::new(config)),

@@ -21,6 +21,7 @@ mod lists;
 mod pause;
 mod persistence;
 mod pubsub;
+mod scripting;
 mod sets;
 mod sort;
 mod sorted_sets;
@@ -71,6 +72,8 @@ const FAMILIES: &[&table::Family] = &[
     &geo::search::FAMILY,
     &sort::FAMILY,
     &transactions::FAMILY,
+    &scripting::eval::FAMILY,
+    &scripting::functions::FAMILY,
     &pubsub::FAMILY,
     &connection::FAMILY,
     &auth::FAMILY,

@@ -79,7 +79,7 @@ pub(super) fn queue(cx: &mut Context, args: &Args) {
     {
         args.words().for_each(|word| transaction.words.push(word));
         transaction.commands.push((args.command().id, transaction.words.spans().len()));
-        transaction.any_flags |= args.command().flags;
+        transaction.any_flags |= super::scripting::flags_of(cx.server, args);
         transaction.all_flags &= args.command().flags;
         transaction.bytes =
             transaction.words.bytes().len() + size_of_val(transaction.words.spans());

@@ -13,6 +13,8 @@ pub(super) struct Effects {
     last_db: usize,
     /// Whether the running command has said how it is to be logged.
     is_overridden: bool,
+    /// A script has asked that its writes be left out.
+    is_muted: bool,
 }
 
 /// Appends the command that switches a log to database `number`.
@@ -50,7 +52,11 @@ impl Unit<'_> {
     /// Whether effects are recorded. Ask only to skip costly work for [`log`](Self::log).
     #[inline]
     pub fn is_logging(&self) -> bool {
-        self.keyspace.journal.is_on()
+        self.keyspace.journal.is_on() && !self.effects.is_muted
+    }
+
+    pub fn mute_log(&mut self, is_muted: bool) {
+        self.effects.is_muted = is_muted;
     }
 
     /// Logs this in place of the running command, which is otherwise logged as it was sent if it
@@ -75,7 +81,7 @@ impl Unit<'_> {
         }
     }
 
-    /// Forgets the unit's effects, because they came from the log.
+    /// Forgets the unit's effects, because they came from the log or were cut short.
     pub fn discard_effects(&mut self) {
         self.effects = Effects::default();
     }

@@ -24,7 +24,7 @@ impl Report {
     }
 
     /// A size, and beside it the same for people.
-    fn bytes(&mut self, name: &str, bytes: usize) {
+    pub fn bytes(&mut self, name: &str, bytes: usize) {
         self.field(name, bytes);
         let scale = (bytes.max(1).ilog2() / 10).min(5);
         let human = format!(
@@ -187,6 +187,7 @@ fn memory(cx: &mut Context, report: &mut Report) {
         format_args!("{:.2}%", Memory::percent(memory.dataset(), memory.used)),
     );
     report.bytes("total_system_memory", system::physical_bytes());
+    cx.server.scripts.report_memory(report);
     report.bytes("maxmemory", cx.config.maxmemory);
     report.field("maxmemory_policy", cx.config.maxmemory_policy.name());
     report.field(
@@ -220,6 +221,7 @@ fn stats(cx: &mut Context, report: &mut Report) {
         ("expired_keys_active", Stat::ExpiredKeysActively),
         ("evicted_keys", Stat::EvictedKeys),
         ("evicted_clients", Stat::EvictedClients),
+        ("evicted_scripts", Stat::EvictedScripts),
         ("keyspace_hits", Stat::Hits),
         ("keyspace_misses", Stat::Misses),
         ("total_error_replies", Stat::ErrorReplies),

@@ -1,8 +1,8 @@
 //! Whether a request may run now.
 
-use crate::commands::error::{BUSY, OUT_OF_MEMORY, STILL_LOADING, error, until_zero};
+use crate::commands::error::{OUT_OF_MEMORY, STILL_LOADING, error, until_zero};
 use crate::commands::table::{Flags, Listed, Locking, Table, flag};
-use crate::commands::{Args, CommandError, Context, Outcome, transactions};
+use crate::commands::{Args, CommandError, Context, Outcome, scripting, transactions};
 use crate::keyspace::{Gate, Room};
 
 pub(super) enum Verdict {
@@ -91,7 +91,8 @@ impl Context<'_> {
         let is_queued = transaction.is_some() && !command.has(flag::NOT_QUEUED);
         // `EXEC` stands for its commands: it needs what any needs, and may do what all may.
         let executed = transaction.filter(|_| command.locking == Locking::Transaction);
-        let needs: Flags = command.flags | executed.map_or(0, |transaction| transaction.any_flags);
+        let needs: Flags = scripting::flags_of(self.server, args)
+            | executed.map_or(0, |transaction| transaction.any_flags);
         let may: Flags = command.flags & executed.map_or(!0, |transaction| transaction.all_flags);
 
         self.end_pause_by(self.server.keyspace.refresh_time());
@@ -105,6 +106,7 @@ impl Context<'_> {
         }
         if !gates.intersects(Gate::BUSY | Gate::LOADING) && self.db.is_over_limit() {
             let room = self.db.make_room(args.byte_len())?;
+            self.found_no_room = room == Room::Exhausted;
             self.serve_leftover_waiters();
             // A queue of any commands takes memory.
             if room == Room::Exhausted && (needs & flag::DENY_OOM != 0 || is_queued) {
@@ -128,7 +130,7 @@ impl Context<'_> {
             return Err(STILL_LOADING);
         }
         if gates.contains(Gate::BUSY) && !command.has(flag::ALLOW_BUSY) {
-            return Err(BUSY);
+            return Err(self.server.scripts.busy_error());
         }
         Ok(if is_queued { Verdict::Queue } else { Verdict::Run })
     }

@@ -64,7 +64,7 @@ fn load_again(
     let (position, is_logging) = (cx.position(), cx.db.is_logging());
     if flushes {
         cx.db.flush(None);
-        cx.server.persistence.libraries.lock().clear();
+        cx.server.scripts.flush_libraries();
     }
     let loaded = load(cx);
     cx.db.log_nothing();

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use larder_resp::Span;
 
 use super::state::Loading;
+use crate::commands::scripting::Policy;
 use crate::commands::{Args, Caller, CommandError, Context, Listed};
 use crate::keyspace::{Deadlines, Gate, LoadCounts, Records};
 use crate::persist::FileError;
@@ -180,9 +181,10 @@ impl Target for Loader<'_, '_> {
     }
 
     fn library(&mut self, path: &Path, source: Vec<u8>) -> Result<(), FileError> {
-        let _ = path;
-        self.cx.server.persistence.libraries.lock().push(source.into());
-        Ok(())
+        self.cx.load_libraries(&[source], Policy::Append).map_err(|error| FileError::Refused {
+            path: path.to_owned(),
+            problem: format!("a function library fails: {}", error.text().escape_ascii()),
+        })
     }
 
     fn commands(&mut self, path: &Path, offset: u64, commands: &[u8]) -> Result<(), FileError> {

@@ -29,7 +29,7 @@ impl Context<'_> {
     /// Takes every shard. The unit must be roaming.
     pub(super) fn capture(&mut self, is_aof_base: bool) -> Capture {
         let (census, persistence) = (self.db.census(), &self.server.persistence);
-        let libraries = persistence.libraries.lock().clone();
+        let libraries = self.server.scripts.library_sources();
         Capture {
             preamble: Preamble {
                 position: self.position(),

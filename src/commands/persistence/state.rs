@@ -96,8 +96,6 @@ pub struct Persistence {
     /// Snapshots are numbered by their instant, and an older one never replaces a newer.
     pub(super) snapshots_taken: AtomicU64,
     pub(super) snapshot_published: Mutex<u64>,
-    /// The source of each function library.
-    pub(super) libraries: Mutex<Vec<Arc<[u8]>>>,
     origin: Mutex<Origin>,
 }
 
@@ -120,7 +118,6 @@ impl Persistence {
             folder: Mutex::default(),
             snapshots_taken: 0.into(),
             snapshot_published: Mutex::default(),
-            libraries: Mutex::default(),
             origin: Mutex::new(Origin {
                 position: Position::new_history(),
                 journal_end: 0,
