@@ -18,6 +18,8 @@ const SUBCOMMANDS: &[Command] = &[
     Command::new("sleep", 3, sleep).doc("seconds", "Hold up the whole server."),
     Command::new("set-active-expire", 3, set_active_expire)
         .doc("<0|1>", "Turn background expiry off or on."),
+    Command::new("set-disable-deny-scripts", 3, crate::commands::scripting::allow_debug)
+        .doc("<0|1>", "Let scripts call DEBUG PROTOCOL."),
     Command::new("object", 3, object).doc("key", "Say how a key is stored."),
     Command::new("populate", -3, populate).doc("count [prefix [size]]", "Create string keys."),
     Command::new("protocol", 3, protocol).doc("type", "Reply with an example of a protocol type."),
@@ -40,7 +42,6 @@ const WITHOUT_EFFECT: &[&str] = &[
     "pause-cron",
     "quicklist-packed-threshold",
     "replybuffer",
-    "set-disable-deny-scripts",
     "set-skip-checksum-validation",
 ];
 

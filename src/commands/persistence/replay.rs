@@ -181,9 +181,10 @@ impl Target for Loader<'_, '_> {
     }
 
     fn library(&mut self, path: &Path, source: Vec<u8>) -> Result<(), FileError> {
-        self.cx.load_libraries(&[source], Policy::Append).map_err(|error| FileError::Refused {
+        let policy = if self.merges { Policy::Replace } else { Policy::Append };
+        self.cx.load_libraries(&[source], policy).map_err(|error| FileError::Refused {
             path: path.to_owned(),
-            problem: format!("a function library fails: {}", error.text().escape_ascii()),
+            problem: format!("a function library fails: {}", String::from_utf8_lossy(error.text())),
         })
     }
 

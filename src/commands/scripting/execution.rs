@@ -1,6 +1,7 @@
 //! The server's side of a running script: its commands, its time limit, and its end.
 
 use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use larder_resp::{Reply, Request};
@@ -134,7 +135,12 @@ impl Execution<'_, '_> {
         if !command.takes(args.len()) {
             return Err(error("ERR Wrong number of args calling Redis command from script"));
         }
-        if command.has(NO_SCRIPT) {
+        let is_allowed_debug = || {
+            command.name == "debug"
+                && args.get(1).eq_ignore_ascii_case(b"protocol")
+                && self.cx.server.scripts.may_call_debug.load(Relaxed)
+        };
+        if command.has(NO_SCRIPT) && !is_allowed_debug() {
             return Err(error("ERR This Redis command is not allowed from script"));
         }
         if self.is_read_only && command.has(WRITE | MAY_REPLICATE) {

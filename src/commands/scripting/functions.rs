@@ -130,10 +130,10 @@ fn dump(cx: &mut Context, _: &mut Args) -> Outcome {
 
 fn restore(cx: &mut Context, args: &mut Args) -> Outcome {
     const POLICIES: [(&str, Policy); 3] =
-        [("APPEND", Policy::Append), ("REPLACE", Policy::Replace), ("FLUSH", Policy::Flush)];
+        [("APPEND", Policy::AppendDump), ("REPLACE", Policy::Replace), ("FLUSH", Policy::Flush)];
     let dump = args.bytes()?;
     let policy = match args.remaining() {
-        0 => Policy::Append,
+        0 => Policy::AppendDump,
         1 => args.choice(&POLICIES).map_err(|_| {
             error(
                 "ERR Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.",

@@ -29,6 +29,8 @@ pub struct Libraries {
 pub enum Policy {
     /// They stay, and a name that is taken is an error.
     Append,
+    /// The same, for a dump. Only the error differs.
+    AppendDump,
     /// Those of the same name give way.
     Replace,
     /// All give way.
@@ -102,6 +104,9 @@ impl Context<'_> {
                 let name = library_name(source)?;
                 match updated.remove(&name) {
                     Some(old) if policy == Policy::Replace => removed.push(old),
+                    Some(_) if policy == Policy::AppendDump => {
+                        return Err(CommandError::quoting("ERR Library ", &name, " already exists"));
+                    }
                     Some(_) => {
                         return Err(CommandError::quoting(
                             "ERR Library '",

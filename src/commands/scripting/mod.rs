@@ -8,8 +8,8 @@ mod libraries;
 #[cfg(test)]
 mod tests;
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::Mutex;
 
@@ -36,6 +36,8 @@ pub struct Scripts {
     cache: Mutex<Cache>,
     libraries: Mutex<Libraries>,
     busy: Mutex<Option<BusyScript>>,
+    /// Test suites reach `DEBUG PROTOCOL` from scripts this way.
+    may_call_debug: AtomicBool,
 }
 
 #[derive(Default)]
@@ -84,6 +86,13 @@ impl Scripts {
         report.field("used_memory_functions", libraries.bytes());
         report.bytes("used_memory_scripts", cache.bytes() + libraries.bytes());
     }
+}
+
+/// `DEBUG SET-DISABLE-DENY-SCRIPTS`
+pub fn allow_debug(cx: &mut Context, args: &mut Args) -> Outcome {
+    cx.server.scripts.may_call_debug.store(args.int()? != 0, Relaxed);
+    cx.reply.ok();
+    Ok(())
 }
 
 fn failure(context: &str, message: &[u8]) -> CommandError {
