@@ -44,4 +44,46 @@ pub const WORKLOADS: &[Workload] = &[
         fill: &["HSET key:{key} f{item} {value}"],
         commands: &["HGET key:{key} f{item}", "HSET key:{key} f{item} {value}"],
     },
+    Workload {
+        name: "script-get",
+        setup: &[&["SCRIPT", "LOAD", "return redis.call('get', KEYS[1])"]],
+        commands: &["EVALSHA 4e6d8fc8bb01276962cce5371fa795a7763657ae 1 key:{key}"],
+        ..STRINGS
+    },
+    Workload {
+        name: "script-limiter",
+        items: 1,
+        setup: &[&[
+            "SCRIPT",
+            "LOAD",
+            "local n = redis.call('incr', KEYS[1]) if n == 1 then \
+             redis.call('pexpire', KEYS[1], ARGV[1]) end \
+             return {n, redis.call('pttl', KEYS[1])}",
+        ]],
+        fill: &["SET key:{key} 1 EX 3600"],
+        commands: &["EVALSHA e93418b675bf72fb2271032460e2ea5cb448ddf2 1 key:{key} 3600000"],
+    },
+    Workload {
+        name: "script-json",
+        items: 1,
+        setup: &[&[
+            "SCRIPT",
+            "LOAD",
+            "local job = cjson.decode(redis.call('get', KEYS[1])) \
+             job.tries = job.tries + 1 return redis.call('set', KEYS[1], cjson.encode(job))",
+        ]],
+        fill: &[r#"SET key:{key} '{"id":"{key}","tries":0,"tags":["a","b"],"data":"{value}"}'"#],
+        commands: &["EVALSHA 2404f0851180d5c0c38ea303c09a44a090d20e75 1 key:{key}"],
+    },
+    Workload {
+        name: "function-get",
+        setup: &[&[
+            "FUNCTION",
+            "LOAD",
+            "#!lua name=bench\n\
+             redis.register_function('get', function(keys) return redis.call('get', keys[1]) end)",
+        ]],
+        commands: &["FCALL get 1 key:{key}"],
+        ..STRINGS
+    },
 ];

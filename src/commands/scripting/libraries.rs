@@ -105,7 +105,11 @@ impl Context<'_> {
                 match updated.remove(&name) {
                     Some(old) if policy == Policy::Replace => removed.push(old),
                     Some(_) if policy == Policy::AppendDump => {
-                        return Err(CommandError::quoting("ERR Library ", &name, " already exists"));
+                        return Err(CommandError::quoting(
+                            "ERR Library ",
+                            &name,
+                            " already exists",
+                        ));
                     }
                     Some(_) => {
                         return Err(CommandError::quoting(

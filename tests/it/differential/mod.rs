@@ -89,7 +89,8 @@ fn fail(seed: u64, history: &[(usize, Words)], difference: &Difference) -> ! {
             .map(|word| format!("{:.60} ", Value::Bulk(word.clone()).to_string()))
             .collect::<String>()
     };
-    let is_key_in_question = |word| pools::is_key(word) && difference.words.contains(word);
+    let is_key_in_question =
+        |word: &Vec<u8>| pools::is_key(word) && difference.words.contains(word);
     let related =
         history.iter().filter(|(_, words)| words.len() < 3 || words.iter().any(is_key_in_question));
     for (client, words) in related.rev().take(20).collect::<Vec<_>>().into_iter().rev() {

@@ -59,7 +59,7 @@ impl Template {
 
 /// Reads up to a closing bracket, or the end.
 fn parse_alternatives<'a>(tokens: &mut impl Iterator<Item = &'a str>) -> Vec<Vec<Part>> {
-    let mut alternatives = vec![Vec::new()];
+    let mut alternatives = vec![Vec::<Part>::new()];
     while let Some(token) = tokens.next() {
         let parts = alternatives.last_mut().unwrap();
         let part = match token {
