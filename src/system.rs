@@ -40,3 +40,36 @@ pub fn resident_bytes() -> usize {
 pub fn resident_bytes() -> usize {
     usage().ru_maxrss as usize
 }
+
+/// Keeps the whole process from taking new huge pages, until it is dropped.
+pub struct SmallPages;
+
+impl SmallPages {
+    /// Gives `None` if they are off already, or cannot be turned off.
+    pub fn enforce() -> Option<Self> {
+        allow_huge_pages(false).then(|| Self)
+    }
+}
+
+impl Drop for SmallPages {
+    fn drop(&mut self) {
+        allow_huge_pages(true);
+    }
+}
+
+/// Tells whether that was a change.
+#[cfg(target_os = "linux")]
+fn allow_huge_pages(allowed: bool) -> bool {
+    let (disabled, unused) = (libc::c_ulong::from(!allowed), 0 as libc::c_ulong);
+    // SAFETY: neither option takes a pointer.
+    unsafe {
+        libc::prctl(libc::PR_GET_THP_DISABLE, unused, unused, unused, unused)
+            == libc::c_int::from(allowed)
+            && libc::prctl(libc::PR_SET_THP_DISABLE, disabled, unused, unused, unused) == 0
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn allow_huge_pages(_: bool) -> bool {
+    false
+}

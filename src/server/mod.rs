@@ -74,10 +74,12 @@ impl Server {
         Builder::default()
     }
 
-    /// Starts a server exactly as configured.
+    /// Starts a server exactly as configured, in a process of its own.
     #[doc(hidden)]
     pub fn with_config(config: Config, log: Log) -> Result<Self, StartError> {
-        Self::launch(config, log, Arc::new(RealDisk::default()), false, true)
+        let server = Self::launch(config, log, Arc::new(RealDisk::default()), false, true)?;
+        server.instance.persistence.owns_process.store(true, std::sync::atomic::Ordering::SeqCst);
+        Ok(server)
     }
 
     fn launch(

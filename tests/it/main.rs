@@ -3,3 +3,4 @@
 #[cfg(feature = "cli")]
 mod command_line;
 mod differential;
+mod persistence;

@@ -8,6 +8,7 @@ use crate::commands::Context;
 use crate::config::{SavePoint, ShutdownFlags};
 use crate::keyspace::Gate;
 use crate::persist::FileError;
+use crate::system::SmallPages;
 
 const ROUND: Duration = Duration::from_millis(100);
 
@@ -44,6 +45,9 @@ impl Context<'_> {
     fn carry_out(&mut self, order: Order) {
         let (log, persistence) = (&self.server.log, &self.server.persistence);
         self.apply_job_state();
+        // Copying on write takes fresh memory, and one huge page can take a virtual machine tens of
+        // milliseconds to supply, all inside a client's command.
+        let _small_pages = persistence.owns_process.load(SeqCst).then(SmallPages::enforce);
         let (job, name, outcome) = match order {
             Order::Save(capture, mut walk) => {
                 (Job::Save, "Background saving", self.finish_save(&capture, &mut walk))

@@ -143,7 +143,7 @@ impl Scanner<'_, '_> {
             let line = &window[at..next];
             if let Some(text) = line.strip_prefix(Position::TAG.as_bytes()) {
                 *self.position = Position::parse(text);
-            } else if line.starts_with(BATCH_TAG) && line.len() >= HEADER_SIZE / 2 {
+            } else if line.starts_with(BATCH_TAG) && line.len() == HEADER_SIZE {
                 let Some(header) = Header::parse(line) else {
                     break Some((at, "a batch's header is invalid"));
                 };

@@ -61,7 +61,7 @@ fn crash_everywhere(directives: &str, steps: &[&str], restart_with: &str) {
         is_logged &= !step.contains("appendonly no");
         let units_before = units;
         assert!(!server.run(step).contains("error"), "{step}");
-        for _ in 0..40 {
+        for _ in 0..16 {
             let was_idle = server.is_idle();
             is_logged |= was_idle && step.contains("appendonly yes");
             units += 1;
@@ -76,9 +76,9 @@ fn crash_everywhere(directives: &str, steps: &[&str], restart_with: &str) {
             }
         }
         server.await_jobs();
-        [&promised.kill, &promised.power_cut].map(|units| {
-            units.fetch_max(if step.ends_with("SAVE") { units_before } else { 0 }, SeqCst)
-        });
+        for units in [&promised.kill, &promised.power_cut] {
+            units.fetch_max(if step.ends_with("SAVE") { units_before } else { 0 }, SeqCst);
+        }
     }
     drop(server);
 

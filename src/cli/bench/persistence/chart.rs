@@ -23,10 +23,12 @@ const PANELS: [Panel; 4] = [
 ];
 
 fn lost(loss: super::Loss) -> (f64, String) {
-    (
-        loss.seconds,
-        if loss.writes == 0 { "nothing".into() } else { format!("{:.2} s", loss.seconds) },
-    )
+    let label = match loss.writes {
+        0 => "nothing".into(),
+        _ if loss.is_total => format!("all {:.1} s", loss.seconds),
+        _ => format!("{:.2} s", loss.seconds),
+    };
+    (loss.seconds, label)
 }
 
 fn text(x: usize, y: usize, style: &str, content: &str) -> String {

@@ -17,6 +17,8 @@ pub enum Crash {
 #[derive(Clone, Copy)]
 pub struct Loss {
     pub writes: u64,
+    /// Whether nothing survived, so that a longer run would have lost more.
+    pub is_total: bool,
     /// From the acknowledgement of the oldest missing write to that of the last write.
     pub seconds: f64,
 }
@@ -85,14 +87,16 @@ fn write_round(
 impl Acknowledged {
     pub fn missing_from(&self, server: &Process) -> Result<Loss> {
         let (mut client, mut writes, mut times) = (server.connect()?, 0, Vec::new());
+        let mut is_total = true;
         for Counter { key, acknowledged } in &self.0 {
             let stored: i64 = client.call(["GET", key])?.as_str().map_or(Ok(0), str::parse)?;
+            is_total &= stored == 0;
             let missing =
                 &acknowledged[acknowledged.partition_point(|&(value, _)| value <= stored)..];
             writes += missing.last().map_or(0, |(highest, _)| highest.abs_diff(stored));
             times.extend(missing.first().into_iter().chain(missing.last()).map(|&(_, time)| time));
         }
         let span = times.iter().max().zip(times.iter().min()).map(|(&last, &first)| last - first);
-        Ok(Loss { writes, seconds: span.unwrap_or_default().as_secs_f64() })
+        Ok(Loss { writes, is_total, seconds: span.unwrap_or_default().as_secs_f64() })
     }
 }
