@@ -215,9 +215,14 @@ fn getset(cx: &mut Context, args: &mut Args) -> Outcome {
 fn getex(cx: &mut Context, args: &mut Args) -> Outcome {
     let key = args.key()?;
     let options = Options::parse(args, Syntax::GetEx)?;
-    let expiry = options.expiry(cx, args)?;
-    reply_string(&mut cx.reply, cx.db.lookup(key, Lookup::Read))?;
-    match expiry {
+    // A missing key or a wrong type outranks a bad time.
+    let item = cx.db.lookup(key, Lookup::Read);
+    let is_missing = item.is_none();
+    reply_string(&mut cx.reply, item)?;
+    if is_missing {
+        return Ok(());
+    }
+    match options.expiry(cx, args)? {
         Expiry::At(deadline) => _ = cx.db.expire_at(key, deadline as i64),
         _ if options.lifetime.is_some() => _ = cx.db.persist(key),
         _ => {}
@@ -318,6 +323,7 @@ mod tests {
             SET k d EX 0                   => (error) ERR invalid expire time in 'set' command
             SET k d PX 9223372036854775807 => (error) ERR invalid expire time in 'set' command
             SET k d EX 1 KEEPTTL           => (error) ERR syntax error
+            GETEX absent PX 0              => (nil)
             GETEX k EXAT 1                 => "c"
             EXISTS k                       => 0
             "#,
