@@ -18,7 +18,8 @@ const STRINGS: &[&str] = &[
     "SETRANGE {key} {offset} {value}",
     "MGET {key}...",
     "<MSET|MSETNX> <{key} {value}>...",
-    "MSETEX #<{key} {value}> [NX|XX] [EX {seconds}|PXAT {unix-millis}|KEEPTTL]",
+    // No past time: Redis stores such keys, and counts them until it happens to expire them.
+    "MSETEX #<{key} {value}> [NX|XX] [EX {seconds}|PXAT 4102444800000|KEEPTTL]",
     "<INCR|DECR> {key}",
     "<INCRBY|DECRBY> {key} {int}",
     "INCRBYFLOAT {key} {float}",
