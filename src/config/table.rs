@@ -84,7 +84,6 @@ directives! {
             aof_load_truncated: bool = "yes", YesNo, "Start even if the append-only file ends in mid-command.";
             aof_load_corrupt_tail_max_size: usize = "0", Int(0, LONG),
                 "Bytes of damaged tail that start-up may drop from the append-only file.";
-            aof_use_rdb_preamble: bool = "yes", YesNo, "Write the base of the append-only file as a snapshot.";
             aof_timestamp_enabled: bool = "no", YesNo, "Note the time in the append-only file.";
             no_appendfsync_on_rewrite: bool = "no", YesNo, "Skip syncs while a snapshot or rewrite runs.";
             rdb_key_save_delay: i64 = "0", ANY_INT, "For tests: microseconds to wait after saving each key.".hidden();
@@ -205,6 +204,7 @@ directives! {
         "Saving and loading" {
             aof_disable_auto_gc: bool = "no", YesNo, .hidden();
             aof_rewrite_incremental_fsync: bool = "yes", YesNo;
+            aof_use_rdb_preamble: bool = "yes", YesNo;
             key_load_delay: i64 = "0", ANY_INT, .hidden();
             loading_process_events_interval_bytes: i64 = "524288", Int(1024, INT), .hidden();
             rdb_save_incremental_fsync: bool = "yes", YesNo;

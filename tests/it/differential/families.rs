@@ -1,6 +1,7 @@
 //! One table of templates for each family of commands, and the mixes in which they are tested.
 
 use super::compare_with_redis;
+use super::restarts::compare_after_restarts;
 
 /// Joins every mix: keys come and go, and sometimes have another type.
 const BACKGROUND: &[&str] = &["<DEL {key}|DEL {key}|SET {key} {value}|RPUSH {key} {value}>"];
@@ -63,10 +64,27 @@ const TRANSACTIONS: &[&str] =
 
 macro_rules! mixes {
     ($($name:ident: $($table:ident)*;)*) => {$(
-        #[test]
-        #[ignore = "needs redis-server"]
-        fn $name() {
-            compare_with_redis(&[BACKGROUND, $($table),*]);
+        mod $name {
+            use super::*;
+
+            const TABLES: &[&[&str]] = &[BACKGROUND, $($table),*];
+
+            #[test]
+            #[ignore = "needs redis-server"]
+            fn replies_match() {
+                compare_with_redis(TABLES);
+            }
+
+            #[test]
+            fn larder_reloads_the_data() {
+                compare_after_restarts(TABLES, None);
+            }
+
+            #[test]
+            #[ignore = "needs redis-server"]
+            fn redis_loads_the_data() {
+                compare_after_restarts(TABLES, Some(&super::super::oracle_program()));
+            }
         }
     )*};
 }

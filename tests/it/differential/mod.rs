@@ -9,6 +9,7 @@ mod likeness;
 #[path = "../../../src/testing/oracle.rs"]
 mod oracle;
 mod pools;
+mod restarts;
 mod template;
 
 use std::env;
@@ -46,9 +47,13 @@ fn seeds() -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
+fn oracle_program() -> std::ffi::OsString {
+    env::var_os("LARDER_TEST_ORACLE").expect("LARDER_TEST_ORACLE names redis-server")
+}
+
 /// Runs each seed on fresh servers. Its low bits choose the protocol and the thresholds.
 fn compare_with_redis(tables: &[&[&str]]) {
-    let program = env::var_os("LARDER_TEST_ORACLE").expect("LARDER_TEST_ORACLE names redis-server");
+    let program = oracle_program();
     let templates: Vec<_> = tables.concat().into_iter().map(Template::parse).collect();
     for seed in seeds() {
         let directives = if seed & 2 == 0 { &[][..] } else { &LOW_THRESHOLDS };
