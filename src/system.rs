@@ -73,3 +73,13 @@ fn allow_huge_pages(allowed: bool) -> bool {
 fn allow_huge_pages(_: bool) -> bool {
     false
 }
+
+/// Has the binary's allocator give back what this thread's memory has free. A program that embeds
+/// the server has an allocator of its own.
+pub fn release_free_memory() {
+    #[cfg(feature = "cli")]
+    // SAFETY: it takes no pointer, and may be called on any thread at any time.
+    unsafe {
+        libmimalloc_sys::mi_collect(true);
+    }
+}

@@ -29,6 +29,8 @@ pub enum Mail {
     Unblock {
         with_error: bool,
     },
+    /// The client's user has other rules now.
+    UserChanged,
     Kill,
 }
 
@@ -57,7 +59,7 @@ pub enum ClientClass {
 #[derive(Clone, Default)]
 pub struct Profile {
     pub name: String,
-    pub user: String,
+    pub user: Vec<u8>,
     pub library_name: String,
     pub library_version: String,
     pub class: ClientClass,

@@ -190,6 +190,11 @@ impl<'a> Args<'a> {
         self.take(usize::MAX)
     }
 
+    /// The words that are left, as a request of their own.
+    pub fn rest_as_request(&self) -> Self {
+        Self::new(self.keyspace, self.buffer, &self.spans[self.next..], &[])
+    }
+
     /// Takes all the words that are left, as keys.
     #[inline]
     pub fn rest_as_keys(&mut self) -> impl ExactSizeIterator<Item = Key<'a>> + Clone + use<'a> {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::acl::User;
 use super::engine::Wait;
 use super::transactions::Transaction;
 use crate::clients::{ClientClass, ClientHandle, Profile, Tracker};
@@ -53,6 +54,8 @@ pub struct Client {
     /// Between runs; during one it is the unit's `selected`.
     pub db: usize,
     pub is_authenticated: bool,
+    /// The client's user, unless that may do everything.
+    pub restricted_user: Option<Arc<User>>,
     pub modes: Modes,
     pub watches: Vec<Watch>,
     /// Watches that have ended but could not be given back yet, because a script was busy.
@@ -69,11 +72,13 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(handle: Arc<ClientHandle>, is_authenticated: bool) -> Self {
+    /// A client that may do anything, until it is logged out.
+    pub fn new(handle: Arc<ClientHandle>) -> Self {
         Self {
             handle,
             db: 0,
-            is_authenticated,
+            is_authenticated: true,
+            restricted_user: None,
             modes: Modes::default(),
             watches: Vec::new(),
             stale_watches: Vec::new(),
@@ -88,7 +93,7 @@ impl Client {
 
     /// A client of the server's own, which may do anything.
     pub fn internal() -> Self {
-        Self::new(Arc::new(ClientHandle::detached()), true)
+        Self::new(Arc::new(ClientHandle::detached()))
     }
 
     /// Whether the commands are effects that some server logged, rather than a user's.

@@ -89,7 +89,7 @@ fn hello(cx: &mut Context, args: &mut Args) -> Outcome {
         }
     }
     if let Some((user, password)) = credentials {
-        cx.authenticate(user, password)?;
+        cx.authenticate(user, Some(password))?;
     }
     if !cx.client.is_authenticated {
         return Err(error(
@@ -127,7 +127,7 @@ impl Context<'_> {
 fn reset(cx: &mut Context, _: &mut Args) -> Outcome {
     cx.clear_modes();
     cx.deliver_mail();
-    cx.log_out();
+    cx.client.log_out(cx.server);
     (cx.db.selected, cx.db.touches, cx.reply.protocol) = (0, true, Protocol::Resp2);
     cx.client.handle.profile.lock().name.clear();
     cx.reply.status("RESET");

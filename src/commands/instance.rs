@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use super::acl::Access;
 use super::admin::Observatory;
 use super::scripting::Scripts;
 use super::table::Table;
@@ -20,11 +21,13 @@ use crate::persist::disk::Disk;
 /// What commands need from the layers above them.
 pub trait Host: Send + Sync {
     /// Applies a `CONFIG SET` to the sockets, or leaves them as they were.
-    fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), SetError>;
+    /// `reloads_tls` has the certificates read again, even from the same paths.
+    fn reconfigure(&self, old: &Config, new: &Config, reloads_tls: bool) -> Result<(), SetError>;
 }
 
 pub struct Instance {
     pub commands: Table,
+    pub access: Access,
     pub keyspace: Keyspace,
     pub clients: Arc<Clients>,
     pub stats: Stats,
@@ -59,6 +62,7 @@ impl Instance {
         let keyspace = Keyspace::new(clients.clone());
         Ok(Self {
             persistence: Persistence::new(disk, &config, keyspace.refresh_time()),
+            access: Access::new(&commands, &config)?,
             stats: Stats::new(commands.all().len()),
             commands,
             keyspace,

@@ -1,8 +1,8 @@
 //! Redis's commands: one file or folder for each family, with its table rows, handlers and tests.
 
+mod acl;
 mod admin;
 mod args;
-mod auth;
 mod bitmaps;
 mod client;
 mod client_state;
@@ -76,7 +76,8 @@ const FAMILIES: &[&table::Family] = &[
     &scripting::functions::FAMILY,
     &pubsub::FAMILY,
     &connection::FAMILY,
-    &auth::FAMILY,
+    &acl::AUTH,
+    &acl::FAMILY,
     &client::FAMILY,
     &databases::FAMILY,
     &persistence::FAMILY,
@@ -86,6 +87,11 @@ const FAMILIES: &[&table::Family] = &[
     &admin::config::FAMILY,
     &admin::debug::FAMILY,
     &admin::info::FAMILY,
+    &admin::introspection::FAMILY,
+    &admin::hotkeys::FAMILY,
+    &admin::latency::FAMILY,
+    &admin::memory::FAMILY,
+    &admin::modules::FAMILY,
     &admin::lifecycle::FAMILY,
     &admin::monitor::FAMILY,
     &admin::slowlog::FAMILY,

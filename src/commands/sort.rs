@@ -104,7 +104,11 @@ struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    fn parse(args: &mut Args<'a>, may_store: bool) -> Outcome<Self> {
+    fn parse(args: &mut Args<'a>, may_store: bool, may_read_any_key: bool) -> Outcome<Self> {
+        let denied = |option| {
+            Err(format!("ERR {option} option of SORT denied due to insufficient ACL permissions.")
+                .into())
+        };
         let mut options = Self::default();
         while let Some(keyword) = args.keyword() {
             match keyword.upper() {
@@ -115,8 +119,10 @@ impl<'a> Options<'a> {
                     options.limit = Some((args.int()?, args.int()?))
                 }
                 b"STORE" if may_store => options.destination = Some(args.key()?),
+                b"GET" if !may_read_any_key && !args.is_done() => return denied("GET"),
                 b"GET" => options.gets.push(Pattern::new(args.bytes()?)),
                 b"BY" => match Pattern::new(args.bytes()?) {
+                    Pattern::Keyed { .. } if !may_read_any_key => return denied("BY"),
                     keyed @ Pattern::Keyed { .. } => options.by = Some(keyed),
                     _ => options.keeps_order = true,
                 },
@@ -210,7 +216,8 @@ fn parse_weight(text: &[u8]) -> Outcome<f64> {
 }
 
 fn sort(cx: &mut Context, args: &mut Args, may_store: bool) -> Outcome {
-    let (key, mut options) = (args.key()?, Options::parse(args, may_store)?);
+    let (key, mut options) =
+        (args.key()?, Options::parse(args, may_store, cx.may_read_any_key(args))?);
     // A clone shares the elements, and leaves the keyspace free for the patterns' lookups.
     let value = cx
         .db

@@ -149,7 +149,11 @@ fn exec(cx: &mut Context, _: &mut Args) -> Outcome {
     if is_intact {
         cx.reply.array(transaction.len());
         cx.as_caller(Caller::Transaction, |cx| {
-            transaction.requests(cx.server).for_each(|mut args| _ = cx.call(&mut args))
+            for mut args in transaction.requests(cx.server) {
+                if cx.passes_permission_check(&args) {
+                    cx.call(&mut args);
+                }
+            }
         });
         cx.db.log_nothing();
     } else {

@@ -97,7 +97,7 @@ fn group_flags(arguments: &[OsString]) -> Result<Vec<Vec<Vec<u8>>>, LoadError> {
 }
 
 /// The lines of a file, without its byte order mark and their ends (LF, CRLF or CR).
-pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let text = text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text);
     text.split(|&byte| byte == b'\n')
         .flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'))

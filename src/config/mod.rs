@@ -10,8 +10,9 @@ mod table;
 mod values;
 
 use directive::{Access, Directive};
-pub use load::LoadError;
+pub use load::{LoadError, lines};
 pub use manual::directives_help;
+pub use rewrite::replace_file;
 pub use table::Config;
 pub use values::*;
 

@@ -122,7 +122,7 @@ directives! {
             enable_module_command: Gate = "no", Typed, "Who may run MODULE LOAD, which always fails.".immutable();
         }
         "TLS" {
-            tls_port: u16 = "0", PORT, "TLS port; 0 turns TLS off.".unsupported();
+            tls_port: u16 = "0", PORT, "TLS port; 0 turns TLS off.";
             tls_cert_file: Option<PathBuf> = "", OptionalPath, "The server's certificate chain, as PEM.";
             tls_key_file: Option<PathBuf> = "", OptionalPath, "The server's private key, as PEM.";
             tls_key_file_pass: Vec<u8> = "", Text, "Passphrase of the private key.".secret().unsupported();
@@ -131,8 +131,8 @@ directives! {
             tls_auth_clients: ClientCertificates = "yes", Typed, "Whether clients must present a certificate.";
             tls_auth_clients_user: CertificateUser = "off", Typed, "Certificate field that names the client's user.";
             tls_protocols: Vec<u8> = "", Text, "TLS versions to allow, such as `\"TLSv1.2 TLSv1.3\"`.";
-            tls_ciphers: Vec<u8> = "", Text, "Ciphers to allow in TLS 1.2.".unsupported();
-            tls_ciphersuites: Vec<u8> = "", Text, "Cipher suites to allow in TLS 1.3.".unsupported();
+            tls_ciphers: Vec<u8> = "", Text, "Ciphers to allow in TLS 1.2.";
+            tls_ciphersuites: Vec<u8> = "", Text, "Cipher suites to allow in TLS 1.3.";
             tls_prefer_server_ciphers: bool = "no", YesNo, "Choose the cipher by the server's order.";
             tls_session_caching: bool = "yes", YesNo, "Let clients resume TLS sessions.";
             tls_session_cache_size: usize = "20480", Int(0, INT), "TLS sessions remembered.";

@@ -13,6 +13,8 @@ bitflags::bitflags! {
         const ALL_PAUSED = 1 << 3;
         /// Some client runs `MONITOR`.
         const MONITORED = 1 << 4;
+        /// `HOTKEYS` is measuring.
+        const SURVEYED = 1 << 20;
         /// The server is shutting down, and runs nothing more.
         const STOPPING = 1 << 5;
         /// The append-only file cannot be written.

@@ -1,6 +1,6 @@
 //! One client's socket, and what is known of its readiness.
 
-use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
@@ -8,14 +8,15 @@ use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use socket2::{SockAddr, Socket, TcpKeepalive};
 
+use super::stream::Stream;
+use super::tls::Layer;
 use crate::clients::Endpoints;
 use crate::commands::Context;
-use crate::config::Config;
+use crate::config::{CertificateUser, Config};
 use crate::session::Session;
 
 /// How much one connection may send in one turn.
 const MAX_BYTES_PER_TURN: usize = 1 << 20;
-const MAX_CHUNKS_PER_WRITE: usize = 64;
 
 /// Readies an accepted socket, and describes it.
 pub(super) fn prepare(
@@ -58,7 +59,7 @@ pub(super) fn prepare(
 }
 
 pub(super) struct Connection {
-    socket: Socket,
+    stream: Stream,
     pub session: Session,
     /// Events come only on edges, so this stays set until a read has drained the socket.
     may_read: bool,
@@ -82,9 +83,9 @@ pub(super) struct Readiness {
 }
 
 impl Connection {
-    pub fn new(socket: Socket, session: Session) -> Self {
+    pub fn new(stream: Stream, session: Session) -> Self {
         Self {
-            socket,
+            stream,
             session,
             may_read: false,
             is_hanging_up: false,
@@ -98,7 +99,11 @@ impl Connection {
 
     pub fn register(&mut self, registry: &Registry, slot: usize) {
         if registry
-            .register(&mut SourceFd(&self.socket.as_raw_fd()), Token(slot), Interest::READABLE)
+            .register(
+                &mut SourceFd(&self.stream.socket.as_raw_fd()),
+                Token(slot),
+                Interest::READABLE,
+            )
             .is_err()
         {
             self.session.kill_soon();
@@ -116,40 +121,51 @@ impl Connection {
     }
 
     /// Reads once, if there may be anything to read.
-    pub fn read<'b>(&mut self, buffer: &'b mut [u8]) -> &'b [u8] {
+    pub fn read<'b>(&mut self, cx: &mut Context, buffer: &'b mut [u8]) -> &'b [u8] {
         if !self.should_read() {
             return &[];
         }
-        match (&self.socket).read(buffer) {
-            Ok(len @ 1..) => {
-                // A short read has drained the socket, which saves asking again.
-                self.may_read = len == buffer.len() || self.is_hanging_up;
+        let was_handshaking = self.stream.tls.as_ref().is_some_and(Layer::is_handshaking);
+        match self.stream.read(buffer) {
+            Ok((len, has_more)) => {
+                self.may_read = has_more || self.is_hanging_up;
+                if was_handshaking {
+                    self.log_in_by_certificate(cx);
+                }
                 return &buffer[..len];
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => self.may_read = false,
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Ok(0) | Err(_) => self.has_read_all = true,
+            Err(error) => {
+                if was_handshaking {
+                    cx.server
+                        .log
+                        .verbose(format_args!("Error accepting a client connection: {error}"));
+                }
+                self.has_read_all = true;
+            }
         }
         &[]
+    }
+
+    fn log_in_by_certificate(&mut self, cx: &mut Context) {
+        let established = self.stream.tls.as_ref().filter(|tls| !tls.is_handshaking());
+        if cx.config.tls_auth_clients_user != CertificateUser::Off
+            && let Some(name) = established.and_then(Layer::common_name)
+        {
+            self.session.log_in_by_certificate(cx, &name);
+        }
     }
 
     /// Sends as much of the session's output as the socket and the turn allow.
     pub fn write(&mut self, cx: &Context) {
         let mut sent = 0;
         while self.should_write() && sent < MAX_BYTES_PER_TURN {
-            let output = self.session.output();
-            let written = match output.as_slice() {
-                _ if self.is_broken => return self.session.discard_output(),
-                Some(bytes) => (&self.socket).write(bytes),
-                None => (&self.socket).write_vectored(
-                    &output
-                        .chunks()
-                        .take(MAX_CHUNKS_PER_WRITE)
-                        .map(IoSlice::new)
-                        .collect::<Vec<_>>(),
-                ),
-            };
-            match written {
+            if self.is_broken {
+                return self.session.discard_output();
+            }
+            match self.stream.write(self.session.output()) {
+                Ok(0) => {}
                 Ok(len) => {
                     self.session.note_sent(cx, len);
                     sent += len;
@@ -160,8 +176,12 @@ impl Connection {
         }
     }
 
+    fn has_unsent(&self) -> bool {
+        !self.session.output().is_empty() || (self.stream.has_unsent() && !self.is_broken)
+    }
+
     fn should_write(&self) -> bool {
-        self.may_write && !self.session.output().is_empty() && !self.session.is_over()
+        self.may_write && self.has_unsent() && !self.session.is_killed()
     }
 
     /// Asks to hear of room in the socket only while output is waiting for it.
@@ -174,7 +194,7 @@ impl Connection {
                 Interest::READABLE | Interest::WRITABLE
             };
             self.is_broken |= registry
-                .reregister(&mut SourceFd(&self.socket.as_raw_fd()), Token(slot), interest)
+                .reregister(&mut SourceFd(&self.stream.socket.as_raw_fd()), Token(slot), interest)
                 .is_err();
         }
     }
@@ -186,10 +206,10 @@ impl Connection {
 
     /// A client that has closed its side still has its requests run and answered, unless they wait.
     pub fn is_over(&self, cx: &Context) -> bool {
-        let is_spent = || {
-            self.session.wait().is_some()
-                || (self.session.output().is_empty() && !self.session.is_runnable(cx))
-        };
-        self.session.is_over() || (self.has_read_all && is_spent())
+        let has_no_requests =
+            !self.session.wants_input() || (self.has_read_all && !self.session.is_runnable(cx));
+        self.session.is_killed()
+            || (self.has_read_all && self.session.wait().is_some())
+            || (has_no_requests && !self.has_unsent())
     }
 }

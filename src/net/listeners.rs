@@ -14,6 +14,8 @@ use mio::{Interest, Registry, Token};
 use parking_lot::Mutex;
 use socket2::{Domain, SockAddr, Socket, Type};
 
+use super::stream::Stream;
+use super::tls::Acceptor;
 use crate::config::{Config, ListenAddress, SetError};
 
 /// Every listener reports under this token.
@@ -29,8 +31,14 @@ pub struct ListenError {
 /// The sockets that one worker accepts from.
 pub struct Listeners {
     registry: Arc<Registry>,
-    tcp: Mutex<Vec<Socket>>,
+    /// Each with its TLS settings, if it is for TLS.
+    tcp: Mutex<Vec<(Socket, Option<Acceptor>)>>,
     unix: Option<(Socket, PathBuf)>,
+}
+
+fn acceptor(config: &Config) -> Result<Option<Acceptor>, ListenError> {
+    let failed = |source| ListenError { address: format!("TLS port {}", config.tls_port), source };
+    (config.tls_port != 0).then(|| Acceptor::new(config).map_err(failed)).transpose()
 }
 
 impl Listeners {
@@ -52,10 +60,10 @@ impl Listeners {
             let socket = listeners.listen_tcp(&address, 0, config).map_err(failed)?;
             config.port =
                 socket.local_addr().map_err(failed)?.as_socket().map_or(0, |local| local.port());
-            listeners.tcp.get_mut().push(socket);
-        } else {
-            *listeners.tcp.get_mut() = listeners.listen_on_all(config)?;
+            listeners.tcp.get_mut().push((socket, None));
         }
+        let others = listeners.listen_on_all(config, if any_port { 0 } else { config.port })?;
+        listeners.tcp.get_mut().extend(others);
         if let Some(path) = &config.unixsocket {
             let path = config.dir.join(path);
             let socket = listeners
@@ -72,19 +80,23 @@ impl Listeners {
         Ok(listeners)
     }
 
-    fn listen_on_all(&self, config: &Config) -> Result<Vec<Socket>, ListenError> {
-        let mut sockets = Vec::new();
-        for ListenAddress { host, optional } in
-            config.listen_addresses().into_iter().filter(|_| config.port != 0)
+    /// Listens on `plain_port` and on the TLS port, unless they are 0.
+    fn listen_on_all(
+        &self,
+        config: &Config,
+        plain_port: u16,
+    ) -> Result<Vec<(Socket, Option<Acceptor>)>, ListenError> {
+        let (mut sockets, tls) = (Vec::new(), acceptor(config)?);
+        for (port, tls) in
+            [(plain_port, None), (config.tls_port, tls)].into_iter().filter(|&(port, _)| port != 0)
         {
-            match self.listen_tcp(&host, config.port, config) {
-                Ok(socket) => sockets.push(socket),
-                Err(error) if optional && error.kind() != ErrorKind::AddrInUse => {}
-                Err(source) => {
-                    return Err(ListenError {
-                        address: format!("{host} port {}", config.port),
-                        source,
-                    });
+            for ListenAddress { host, optional } in config.listen_addresses() {
+                match self.listen_tcp(&host, port, config) {
+                    Ok(socket) => sockets.push((socket, tls.clone())),
+                    Err(error) if optional && error.kind() != ErrorKind::AddrInUse => {}
+                    Err(source) => {
+                        return Err(ListenError { address: format!("{host} port {port}"), source });
+                    }
                 }
             }
         }
@@ -127,32 +139,59 @@ impl Listeners {
         Ok(socket)
     }
 
-    /// Follows a change of `port` or `bind`, or keeps to the old ones if that fails.
-    pub fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), SetError> {
+    /// Follows a change of ports, addresses or TLS settings, or keeps to the old ones if that fails.
+    pub fn reconfigure(
+        &self,
+        old: &Config,
+        new: &Config,
+        reloads_tls: bool,
+    ) -> Result<(), SetError> {
+        let refused = |name: &str, reason: String| SetError::Refused { name: name.into(), reason };
+        let mut tcp = self.tcp.lock();
+        if reloads_tls {
+            let tls = acceptor(new).map_err(|error| {
+                refused(
+                    "tls-cert-file",
+                    format!("Unable to update TLS configuration: {}", error.source),
+                )
+            })?;
+            if tls.is_some() {
+                tcp.iter_mut()
+                    .filter(|(_, old)| old.is_some())
+                    .for_each(|(_, old)| old.clone_from(&tls));
+            }
+        }
         let (name, reason) = match () {
             () if old.port != new.port => ("port", "Unable to listen on this port"),
+            () if old.tls_port != new.tls_port => ("tls-port", "Unable to listen on this port"),
             () if old.bind != new.bind => ("bind", "Failed to bind to specified addresses."),
             () => return Ok(()),
         };
-        let mut tcp = self.tcp.lock();
         tcp.clear();
-        let (sockets, outcome) = match self.listen_on_all(new) {
-            Ok(sockets) => (sockets, Ok(())),
-            Err(_) => (
-                self.listen_on_all(old).unwrap_or_default(),
-                Err(SetError::Refused { name: name.into(), reason: reason.into() }),
-            ),
-        };
-        *tcp = sockets;
-        outcome
+        let outcome = self.listen_on_all(new, new.port).map(|sockets| *tcp = sockets);
+        outcome.map_err(|_| {
+            *tcp = self.listen_on_all(old, old.port).unwrap_or_default();
+            refused(name, reason.into())
+        })
     }
 
     /// The next waiting connection, if any.
-    pub(super) fn accept(&self) -> io::Result<Option<(Socket, SockAddr)>> {
-        for listener in self.tcp.lock().iter().chain(self.unix.iter().map(|(socket, _)| socket)) {
+    pub(super) fn accept(&self) -> io::Result<Option<(Stream, SockAddr)>> {
+        let tcp = self.tcp.lock();
+        for (listener, tls) in tcp
+            .iter()
+            .map(|(socket, tls)| (socket, tls.as_ref()))
+            .chain(self.unix.iter().map(|(socket, _)| (socket, None)))
+        {
             match listener.accept() {
+                Ok((socket, remote)) => {
+                    return Ok(Some((
+                        Stream { socket, tls: tls.map(Acceptor::accept).transpose()? },
+                        remote,
+                    )));
+                }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                accepted => return accepted.map(Some),
+                Err(error) => return Err(error),
             }
         }
         Ok(None)

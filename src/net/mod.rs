@@ -3,6 +3,9 @@
 mod connection;
 mod held;
 mod listeners;
+mod stream;
+#[cfg_attr(not(feature = "tls"), path = "tls/absent.rs")]
+mod tls;
 mod upkeep;
 mod worker;
 

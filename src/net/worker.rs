@@ -14,11 +14,11 @@ use std::time::Duration;
 use crossbeam::queue::SegQueue;
 use mio::{Events, Poll, Registry, Token, Waker};
 use slab::Slab;
-use socket2::Socket;
 
 use super::connection::{self, Connection, Readiness};
 use super::held::{Before, Hold};
 use super::listeners::{LISTENER, ListenError, Listeners};
+use super::stream::Stream;
 use super::upkeep::Upkeep;
 use crate::clients::stats::Stat;
 use crate::clients::{Doorbell, Endpoints};
@@ -42,7 +42,7 @@ const POLLING_INTERVAL: Duration = Duration::from_millis(10);
 pub struct Network {
     pub listeners: Listeners,
     /// For each worker, connections that it has yet to take on, and how many it has in all.
-    arrivals: Box<[(SegQueue<(Socket, Endpoints)>, AtomicUsize)]>,
+    arrivals: Box<[(SegQueue<(Stream, Endpoints)>, AtomicUsize)]>,
 }
 
 /// What a worker's thread starts from.
@@ -80,8 +80,8 @@ impl Network {
 }
 
 impl Host for Network {
-    fn reconfigure(&self, old: &Config, new: &Config) -> Result<(), SetError> {
-        self.listeners.reconfigure(old, new)
+    fn reconfigure(&self, old: &Config, new: &Config, reloads_tls: bool) -> Result<(), SetError> {
+        self.listeners.reconfigure(old, new, reloads_tls)
     }
 }
 
@@ -245,8 +245,9 @@ impl Worker<'_> {
                 break;
             }
             match self.network.listeners.accept() {
-                Ok(Some((socket, remote))) => {
-                    let Ok(endpoints) = connection::prepare(&socket, &remote, &cx.config) else {
+                Ok(Some((stream, remote))) => {
+                    let Ok(endpoints) = connection::prepare(&stream.socket, &remote, &cx.config)
+                    else {
                         continue;
                     };
                     let workers = self.network.arrivals.iter().enumerate();
@@ -254,7 +255,7 @@ impl Worker<'_> {
                         .min_by_key(|(_, (_, load))| load.load(Relaxed))
                         .expect("a server has a worker");
                     load.fetch_add(1, Relaxed);
-                    arrivals.push((socket, endpoints));
+                    arrivals.push((stream, endpoints));
                     if index != self.index {
                         self.server.clients.doorbells[index].wake();
                     }
@@ -273,17 +274,19 @@ impl Worker<'_> {
                 }
             }
         }
-        while let Some((socket, endpoints)) = self.network.arrivals[self.index].0.pop() {
+        while let Some((stream, endpoints)) = self.network.arrivals[self.index].0.pop() {
             let slots = &mut self.state.borrow_mut().slots;
             match cx.admit_connection(self.index, slots.vacant_key(), endpoints) {
                 Ok(handle) => {
-                    let mut connection = Connection::new(socket, Session::new(handle, cx));
+                    let mut connection = Connection::new(stream, Session::new(handle, cx));
                     connection.register(&self.registry, slots.vacant_key());
                     slots
                         .insert(Slot { connection: Some(Box::new(connection)), ..Slot::default() });
                 }
                 Err(refusal) => {
-                    let _ = (&socket).write(&[b"-", refusal.text(), b"\r\n"].concat());
+                    if stream.tls.is_none() {
+                        let _ = (&stream.socket).write(&[b"-", refusal.text(), b"\r\n"].concat());
+                    }
                     self.network.arrivals[self.index].1.fetch_sub(1, Relaxed);
                 }
             }
@@ -306,7 +309,7 @@ impl Worker<'_> {
             slot.is_queued = false;
         }
         let Some(mut connection) = self.take(slot) else { return };
-        let received = connection.read(buffer);
+        let received = connection.read(&mut executor.cx, buffer);
         let mut state = self.state.borrow_mut();
         if let Some(&(_, Some((db, hash)))) = state.warming.back() {
             executor.cx.db.prefetch_entries(db, &[hash]);
@@ -406,7 +409,7 @@ impl Worker<'_> {
         for (slot, Slot { connection, .. }) in &mut state.slots {
             if let Some(Connection { session, .. }) = connection.as_deref_mut() {
                 session.check_time_limits(cx, now);
-                over.extend(session.is_over().then_some(slot));
+                over.extend(session.is_killed().then_some(slot));
             }
         }
         over.into_iter().for_each(|slot| state.enqueue(slot));

@@ -149,6 +149,9 @@ impl Server {
         if config.port != 0 {
             log.notice("Ready to accept connections tcp");
         }
+        if config.tls_port != 0 {
+            log.notice("Ready to accept connections tls");
+        }
         if config.unixsocket.is_some() {
             log.notice("Ready to accept connections unix");
         }

@@ -59,7 +59,7 @@ impl Session {
     pub fn new(handle: Arc<ClientHandle>, cx: &Context) -> Self {
         let mut session = Self {
             last_active: handle.connected_at,
-            client: Box::new(Client::new(handle, cx.admits_without_password())),
+            client: Box::new(Client::new(handle)),
             parser: RequestParser::default(),
             input: Vec::new(),
             input_start: 0,
@@ -70,6 +70,7 @@ impl Session {
             total_sent: 0,
             total_reads: 0,
         };
+        session.client.log_out(cx.server);
         session.publish_profile();
         session
     }
@@ -208,9 +209,17 @@ impl Session {
         !self.client.is_closing
     }
 
-    /// Whether the connection should be closed now.
-    pub fn is_over(&self) -> bool {
-        self.client.is_killed || (self.client.is_closing && self.output.is_empty())
+    /// Whether the connection should be closed now, with its output unsent.
+    pub fn is_killed(&self) -> bool {
+        self.client.is_killed
+    }
+
+    /// Logs the client in as the user that its certificate names, if there is one.
+    pub fn log_in_by_certificate(&mut self, cx: &mut Context, name: &[u8]) {
+        cx.swap_client(&mut self.client, &mut self.output);
+        // A client that is refused stays the default user, and the refusal is in the ACL log.
+        let _ = cx.authenticate(name, None);
+        cx.swap_client(&mut self.client, &mut self.output);
     }
 
     /// Has the worker close the connection in its next turn.

@@ -2,6 +2,7 @@
 
 use super::{ANY_TIME, EVERY_NODE};
 use crate::commands::prelude::*;
+use crate::config::Config;
 
 pub const FAMILY: Family = super::family(&[Command::container(
     "config",
@@ -43,12 +44,19 @@ fn set(cx: &mut Context, args: &mut Args) -> Outcome {
         .update_config(|old| {
             let new = old.updated(&changes, cx.client.handle.endpoints.is_local)?;
             cx.check_persistence_change(old, &new)?;
-            server.host.reconfigure(old, &new)?;
+            server.host.reconfigure(
+                old,
+                &new,
+                changes.iter().any(|(name, _)| name.to_ascii_lowercase().starts_with(b"tls-")),
+            )?;
             server.log.set_level(new.loglevel);
             Ok(new)
         })
         .map_err(|refusal: crate::config::SetError| format!("ERR {refusal}"))?;
     cx.refresh();
+    if changes.iter().any(|(name, _)| name.eq_ignore_ascii_case(b"requirepass")) {
+        cx.apply_requirepass();
+    }
     cx.apply_persistence_change(&old);
     cx.reply.ok();
     Ok(())
@@ -57,6 +65,7 @@ fn set(cx: &mut Context, args: &mut Args) -> Outcome {
 fn resetstat(cx: &mut Context, _: &mut Args) -> Outcome {
     let server = cx.server;
     server.stats.reset();
+    server.access.denials.lock().totals = Default::default();
     server.observatory.gauges.lock().forget_rates();
     server.observatory.slow_log.lock().totals = Default::default();
     server.keyspace.reclaimer.counts().freed.store(0, std::sync::atomic::Ordering::Relaxed);
@@ -70,7 +79,11 @@ fn rewrite(cx: &mut Context, _: &mut Args) -> Outcome {
         .config_file
         .as_ref()
         .ok_or(error("ERR The server is running without a config file"))?;
-    cx.config.rewrite(path).map_err(|cause| format!("ERR Rewriting config file: {cause}"))?;
+    let users =
+        if cx.config.aclfile.is_some() { Vec::new() } else { cx.server.access.declarations() };
+    Config { users, ..Config::clone(&cx.config) }
+        .rewrite(path)
+        .map_err(|cause| format!("ERR Rewriting config file: {cause}"))?;
     cx.reply.ok();
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::fmt::{Display, Write};
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::memory::Memory;
 use crate::clients::stats::Stat;
 use crate::clients::{ClientClass, Profile, Subscription};
 use crate::commands::prelude::*;
@@ -134,41 +135,6 @@ fn clients(cx: &mut Context, report: &mut Report) {
     );
 }
 
-/// Where the server's memory is.
-pub(super) struct Memory {
-    pub used: usize,
-    pub peak: (usize, u64),
-    pub tables: usize,
-    pub clients: usize,
-    pub resident: usize,
-}
-
-impl Memory {
-    pub fn measure(cx: &mut Context) -> Self {
-        cx.db.report_memory();
-        let clients = profiles(cx).iter().map(Profile::buffer_bytes).sum();
-        let used = cx.server.keyspace.used_bytes() + clients;
-        let mut gauges = cx.server.observatory.gauges.lock();
-        gauges.peak = gauges.peak.max((used, cx.db.now() / 1000));
-        let peak = gauges.peak;
-        drop(gauges);
-        let tables = cx.db.summarize().values().map(|db| db.table_bytes).sum();
-        Self { used, peak, tables, clients, resident: system::resident_bytes() }
-    }
-
-    pub fn overhead(&self) -> usize {
-        self.used.min(crate::keyspace::STARTUP_BYTES + self.tables + self.clients)
-    }
-
-    pub fn dataset(&self) -> usize {
-        self.used - self.overhead()
-    }
-
-    pub fn percent(part: usize, whole: usize) -> f64 {
-        part as f64 * 100.0 / whole.max(1) as f64
-    }
-}
-
 fn memory(cx: &mut Context, report: &mut Report) {
     let (memory, reclaimed) = (Memory::measure(cx), cx.server.keyspace.reclaimer.counts());
     report.bytes("used_memory", memory.used);
@@ -242,6 +208,11 @@ fn stats(cx: &mut Context, report: &mut Report) {
     }
     for (name, total) in ["keys", "items", "prefixes"].into_iter().zip(clients.tracking.totals()) {
         report.field(format_args!("tracking_total_{name}"), total);
+    }
+    for (name, total) in
+        ["auth", "cmd", "key", "channel"].into_iter().zip(server.access.denials.lock().totals)
+    {
+        report.field(format_args!("acl_access_denied_{name}"), total);
     }
     report.field("latest_fork_usec", 0);
     report.field("total_forks", 0);

@@ -12,7 +12,26 @@ pub const FAMILY: Family = super::family(&[
     Command::new("shutdown", -1, shutdown)
         .flags(super::ANY_TIME | NO_MULTI | ALLOW_BUSY)
         .doc("[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]", "Save as configured, and stop the server."),
+    Command::read("lolwut", -1, lolwut)
+        .flags(FAST)
+        .doc("[VERSION version]", "Give the version, with a picture."),
 ]);
+
+fn lolwut(cx: &mut Context, args: &mut Args) -> Outcome {
+    if args.remaining() > 1 && args.eat("VERSION") {
+        args.int()?;
+    }
+    let shelf = " [=]  [==]  [=]  [===]\n |_|  |__|  |_|  |___|\n=======================";
+    cx.reply.verbatim(
+        b"txt",
+        format!(
+            "{shelf}\nLarder {}, Redis ver. {}\n",
+            env!("CARGO_PKG_VERSION"),
+            crate::REDIS_VERSION
+        ),
+    );
+    Ok(())
+}
 
 fn time(cx: &mut Context, _: &mut Args) -> Outcome {
     let micros = cx.server.keyspace.clock.unix_micros();

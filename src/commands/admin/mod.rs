@@ -2,11 +2,17 @@
 
 pub mod config;
 pub mod debug;
+pub mod hotkeys;
 pub mod info;
+pub mod introspection;
+pub mod latency;
 pub mod lifecycle;
+pub mod memory;
+pub mod modules;
 pub mod monitor;
 mod observatory;
 pub mod slowlog;
+mod syntax;
 
 pub use observatory::Observatory;
 

@@ -5,9 +5,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::hotkeys::Survey;
+use super::latency::Events;
 use super::monitor::Monitors;
 use super::slowlog::SlowLog;
 use crate::clients::stats::Stat;
+use crate::commands::table::flag;
 use crate::commands::{Args, Context};
 use crate::config::{ClientMemoryLimit, Config};
 
@@ -22,6 +25,8 @@ pub struct Observatory {
     pub(super) monitors: Monitors,
     pub(super) slow_log: Mutex<SlowLog>,
     pub(super) gauges: Mutex<Gauges>,
+    pub(super) latency: Mutex<Events>,
+    pub(super) survey: Mutex<Option<Survey>>,
 }
 
 #[derive(Default)]
@@ -77,6 +82,10 @@ pub(super) fn redacted<'a>(args: &Args<'a>) -> impl ExactSizeIterator<Item = &'a
 impl Context<'_> {
     pub(in crate::commands) fn record_duration(&mut self, args: &Args, duration: Duration) {
         self.db.stats.commands[args.command().id].record(duration);
+        self.note_latency(
+            if args.command().has(flag::FAST) { "fast-command" } else { "command" },
+            duration,
+        );
         if duration.as_micros() as u64 >= self.config.slowlog_log_slower_than as u64 {
             self.log_slow(args, duration);
         }

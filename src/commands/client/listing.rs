@@ -44,7 +44,7 @@ pub fn describe_client(server: &Instance, client: &ClientHandle, now: u64) -> St
         ),
         ("events", &if p.output_bytes > 0 { "rw" } else { "r" }),
         ("cmd", &p.last_command.map_or("NULL", |id| &server.commands.all()[id].full_name)),
-        ("user", &p.user),
+        ("user", &String::from_utf8_lossy(&p.user)),
         ("redir", &p.redirect.map_or(-1, |id| id as i64)),
         ("resp", &if p.protocol == Protocol::Resp3 { 3 } else { 2 }),
         ("lib-name", &p.library_name),
@@ -153,7 +153,7 @@ pub(super) fn kill(cx: &mut Context, args: &mut Args) -> Outcome {
             name @ (b"USER" | b"ADDR" | b"LADDR") => {
                 args.bytes()?;
                 clients.retain(|client| match name {
-                    b"USER" => client.profile.lock().user.as_bytes() == value,
+                    b"USER" => client.profile.lock().user == value,
                     b"ADDR" => client.endpoints.remote.as_bytes() == value,
                     _ => client.endpoints.local.as_bytes() == value,
                 });

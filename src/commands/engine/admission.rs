@@ -31,7 +31,7 @@ pub fn unknown_command(table: &Table, args: &Args) -> CommandError {
 
 /// The checks that hold for any caller: the arity, and whether the command is switched on.
 #[inline]
-pub fn check_request(cx: &Context, args: &Args) -> Outcome {
+fn check_request(cx: &Context, args: &Args) -> Outcome {
     let command = args.command();
     if !command.takes(args.len()) {
         return Err(args.wrong_arity());
@@ -72,6 +72,7 @@ impl Context<'_> {
         check_request(self, args)?;
         let client = &self.client;
         let is_ordinary = client.is_authenticated
+            && client.restricted_user.is_none()
             && client.modes.transaction.is_none()
             && !client.is_subscribed();
         if is_ordinary && gates.is_empty() && !self.db.is_over_limit() {
@@ -84,6 +85,7 @@ impl Context<'_> {
         if !self.client.is_authenticated && !command.has(flag::NO_AUTH) {
             return Err(error("NOAUTH Authentication required."));
         }
+        self.check_permission(args)?;
         let transaction = self.client.modes.transaction.as_ref();
         if transaction.is_some() && command.has(flag::NO_MULTI) {
             return Err(error("ERR Command not allowed inside a transaction"));

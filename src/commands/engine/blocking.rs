@@ -157,14 +157,19 @@ impl Context<'_> {
     /// If the client stays blocked, gives the time at which its command wants to run again.
     fn serve(&mut self, waiter: &Arc<Waiter>) -> Option<u64> {
         let (mut client, mut reply) =
-            (Box::new(Client::new(waiter.client.clone(), true)), Reply::new(waiter.protocol));
+            (Box::new(Client::new(waiter.client.clone())), Reply::new(waiter.protocol));
         client.db = waiter.db;
         client.wait = Some(Wait::Keys { waiter: waiter.clone(), deadline: None, retry_at: None });
         let server = self.server;
         let mut args = Args::of(&server.keyspace, &waiter.request)
             .calling(&server.commands.all()[waiter.command]);
         self.swap_client(&mut client, &mut reply);
-        self.as_caller(Caller::Waiter, |cx| cx.run_handler(&mut args));
+        self.as_caller(Caller::Waiter, |cx| {
+            // The client's user may have changed while it waited.
+            if cx.refresh_user() && cx.passes_permission_check(&args) {
+                cx.run_handler(&mut args);
+            }
+        });
         self.swap_client(&mut client, &mut reply);
         if !reply.is_empty() {
             self.db.remove_waiter(waiter);

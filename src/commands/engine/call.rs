@@ -20,25 +20,32 @@ impl Context<'_> {
     #[inline]
     pub fn call(&mut self, args: &mut Args) -> bool {
         let command = args.command();
-        let is_monitored = self.server.keyspace.gates.closed().contains(Gate::MONITORED);
+        let gates = self.server.keyspace.gates.closed();
+        let (is_monitored, is_surveyed) =
+            (gates.contains(Gate::MONITORED), gates.contains(Gate::SURVEYED));
         // One that runs other commands is shown before them.
         if is_monitored && command.has(flag::SKIP_MONITOR) {
             self.feed_monitors(args);
         }
         let calls = self.db.stats.commands[command.id].calls.get();
         let is_brief = command.has(flag::FAST | flag::BRIEF)
+            && !is_surveyed
             && args.byte_len() < BRIEF_REQUEST_BYTES
             && self.config.slowlog_log_slower_than as u64 >= BRIEF_MICROS;
         let started =
             (!is_brief || calls < ALWAYS_TIMED_CALLS || calls.is_multiple_of(TIMING_INTERVAL))
                 .then(Instant::now);
 
+        let reply_len = self.reply.len();
         let succeeded = self.run_handler(args);
 
         self.db.stats.commands[command.id].calls.add(1);
         self.client.total_commands += 1;
-        if let Some(started) = started {
-            self.record_duration(args, started.elapsed());
+        if let Some(duration) = started.map(|started| started.elapsed()) {
+            self.record_duration(args, duration);
+            if is_surveyed {
+                self.survey(args, duration, self.reply.len().saturating_sub(reply_len));
+            }
         }
         if is_monitored && !command.has(flag::SKIP_MONITOR) {
             self.feed_monitors(args);

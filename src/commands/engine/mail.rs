@@ -35,6 +35,7 @@ impl Context<'_> {
                 }
             }
             Mail::Unblock { with_error } => self.end_wait(with_error),
+            Mail::UserChanged => self.client.is_killed |= !self.refresh_user(),
             Mail::Kill => self.client.is_killed = true,
         }
     }

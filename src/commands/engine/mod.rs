@@ -5,10 +5,9 @@ mod blocking;
 mod call;
 mod mail;
 
-pub use admission::{check_request, unknown_command};
 pub use blocking::{Block, Wait};
 
-use self::admission::Verdict;
+use self::admission::{Verdict, unknown_command};
 use super::client_state::Replies;
 use super::table::{Listed, Locking, flag};
 use super::{Args, Context, transactions};

@@ -143,6 +143,7 @@ impl Execution<'_, '_> {
         if command.has(NO_SCRIPT) && !is_allowed_debug() {
             return Err(error("ERR This Redis command is not allowed from script"));
         }
+        self.cx.check_permission(args)?;
         if self.is_read_only && command.has(WRITE | MAY_REPLICATE) {
             return Err(error("ERR Write commands are not allowed from read-only scripts."));
         }
@@ -226,7 +227,7 @@ impl Host for Execution<'_, '_> {
             Some(command) if !command.takes(args.len()) => {
                 Err("ERR Wrong number of args for redis.acl_check_cmd()")
             }
-            Some(_) => Ok(true),
+            Some(command) => Ok(self.cx.is_permitted(&args.calling(command))),
         }
     }
 

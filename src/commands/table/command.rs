@@ -88,6 +88,13 @@ pub mod category {
         TRANSACTION "transaction",
         SCRIPTING "scripting",
     }
+
+    pub fn named(name: &[u8]) -> Option<super::Categories> {
+        NAMES
+            .iter()
+            .find(|(_, known)| name.eq_ignore_ascii_case(known.as_bytes()))
+            .map(|&(bit, _)| bit)
+    }
 }
 
 /// Commands that are documented together.

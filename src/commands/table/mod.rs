@@ -247,6 +247,13 @@ impl Table {
         self.children(parent).iter().find(|child| name.eq_ignore_ascii_case(child.name.as_bytes()))
     }
 
+    /// Looks up a full name as Redis has it, whatever `rename-command` has done.
+    pub fn by_original_name(&self, full_name: &[u8]) -> Option<&Listed> {
+        self.commands
+            .iter()
+            .find(|command| full_name.eq_ignore_ascii_case(command.full_name.as_bytes()))
+    }
+
     /// Looks up `get` or `config|get`.
     pub fn by_full_name(&self, full_name: &[u8]) -> Option<&Listed> {
         let mut parts = full_name.splitn(2, |&byte| byte == b'|');
