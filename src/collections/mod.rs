@@ -42,24 +42,37 @@ pub fn prefetch<T>(address: *const T) {
     }
 }
 
-/// The one or two cache lines that 64 bytes from some address on lie in.
+/// A run of memory to prefetch, which need no longer be valid by then.
 #[derive(Clone, Copy)]
-pub struct Lines(usize);
+pub struct Lines {
+    address: usize,
+    size: usize,
+}
 
 impl Lines {
-    pub const NONE: Self = Self(0);
+    pub const NONE: Self = Self { address: 0, size: 0 };
 
+    /// The one or two cache lines that 64 bytes from `address` on lie in.
     #[inline]
     pub fn starting_at(address: usize) -> Self {
-        Self(address)
+        Self { address, size: 64 }
+    }
+
+    /// The first kilobytes of `value`. The processor follows a longer walk by itself.
+    #[inline]
+    pub fn of<T: ?Sized>(value: &T) -> Self {
+        Self { address: std::ptr::from_ref(value).addr(), size: size_of_val(value).min(2048) }
     }
 
     #[inline]
     pub fn prefetch(self) {
         // Even a prefetch of nothing would walk the page tables.
-        if self.0 != 0 {
-            prefetch(self.0 as *const u8);
-            prefetch((self.0 + 63) as *const u8);
+        if self.size != 0 {
+            (0..self.size).step_by(64).for_each(|at| prefetch((self.address + at) as *const u8));
+            prefetch((self.address + self.size - 1) as *const u8);
         }
     }
 }
+
+/// A table with fewer elements likely stays in the cache, or else is one of very many.
+const WORTH_PREFETCHING: usize = 10_000;

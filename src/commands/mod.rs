@@ -38,7 +38,7 @@ pub use error::{CommandError, Outcome};
 pub use instance::{Host, Instance};
 use pause::Pause;
 pub use persistence::Persistence;
-pub use table::Listed;
+pub use table::{Listed, Reach};
 
 const FAMILIES: &[&table::Family] = &[
     &strings::plain::FAMILY,
@@ -103,7 +103,7 @@ mod prelude {
     pub use super::error::*;
     pub use super::table::flag::*;
     pub use super::table::key_flag::*;
-    pub use super::table::{Command, Family, KeySpec, category};
+    pub use super::table::{Command, Family, KeySpec, Reach, category};
     pub use super::{Args, Caller, Context};
     pub use crate::keyspace::{Event, Expiry, Key, Lookup};
     pub use crate::types::Type;

@@ -207,10 +207,8 @@ impl<'a> Options<'a> {
 }
 
 fn parse_weight(text: &[u8]) -> Outcome<f64> {
-    let text = until_zero(text);
-    let weight = if text.is_empty() { Some(0.0) } else { parse_double(text.trim_ascii_start()) };
     // Adding zero turns -0 into 0, which sorts equal to it.
-    weight
+    parse_double(text)
         .map(|weight| weight + 0.0)
         .ok_or(error("ERR One or more scores can't be converted into double"))
 }

@@ -187,7 +187,8 @@ impl<T: Typed> Guard<'_, '_, T> {
                 self.unit.unlink(key, position);
                 self.unit.notify(key, Event::DEL);
             }
-            (Some(_), None) if is_vacant || !self.is_changed => {}
+            (Some(_), None) if !self.is_changed => {}
+            (Some(_), None) if is_vacant => self.unit.notify(key, Event::DEL),
             (Some(value), position) => match Payload::inline(T::TYPE, value.packed()) {
                 Some(payload) => self.unit.put(key, position, payload, Expiry::Keep),
                 None => self.unit.put(key, position, Payload::Boxed(value.into()), Expiry::Keep),

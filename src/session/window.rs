@@ -7,7 +7,8 @@ use std::ops::Range;
 use larder_resp::{Limits, Parsed, ProtocolError, Request, RequestParser, Span};
 
 use crate::collections::entry::MAX_KEY;
-use crate::commands::{Args, Context, Listed};
+use crate::commands::{Args, Context, Listed, Reach};
+use crate::keyspace::CollectionRead;
 
 /// Enough to keep the memory system busy, and few enough that the lines stay in the first cache.
 const MAX_REQUESTS: usize = 32;
@@ -37,6 +38,7 @@ pub struct Window<'s> {
     /// One for each span; see [`Args`].
     hashes: Vec<Cell<u64>>,
     prefetched: Vec<u64>,
+    collections: Vec<CollectionRead<Span>>,
 }
 
 /// How far a window got.
@@ -63,7 +65,7 @@ impl<'s> Window<'s> {
         may_go_on: impl Fn(&Context) -> bool,
     ) -> Progress {
         let stop = self.parse(cx, parser, input);
-        self.prefetch(cx);
+        self.prefetch(cx, input);
         let keyspace = &cx.server.keyspace;
         let mut consumed = 0;
         for Pending { command, words, end } in &self.requests {
@@ -109,6 +111,7 @@ impl<'s> Window<'s> {
         self.spans.clear();
         self.hashes.clear();
         self.prefetched.clear();
+        self.collections.clear();
         let (server, limits, mut start) = (cx.server, limits(cx), 0);
         while self.requests.len() < MAX_REQUESTS && start < MAX_BYTES {
             let first = self.spans.len();
@@ -125,16 +128,30 @@ impl<'s> Window<'s> {
             if let Some(hash) = likely_hash(command, &args) {
                 cx.db.prefetch_shard(hash);
                 self.prefetched.push(hash);
+                if let Some(command) = command.filter(|command| command.reach != Reach::Key) {
+                    let words = &self.spans[first..];
+                    let member = match command.reach {
+                        Reach::SecondWord => words.get(2),
+                        Reach::LastWord => words.last(),
+                        Reach::Key | Reach::Collection => None,
+                    };
+                    self.collections.push(CollectionRead::new(
+                        words[command.likely_key],
+                        hash,
+                        member.copied(),
+                    ));
+                }
             }
             self.requests.push(Pending { command, words: first..self.spans.len(), end: start });
         }
         Stop::Full
     }
 
-    fn prefetch(&self, cx: &Context) {
+    fn prefetch(&mut self, cx: &Context, input: &[u8]) {
         if self.prefetched.len() > 1 {
             cx.db.prefetch_buckets(cx.db.selected, &self.prefetched);
             cx.db.prefetch_entries(cx.db.selected, &self.prefetched);
+            cx.db.prefetch_collections(&mut self.collections, |word| word.of(input));
         }
     }
 

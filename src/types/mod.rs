@@ -5,6 +5,7 @@ pub mod hash;
 pub mod hyperloglog;
 pub mod list;
 pub mod pack_limits;
+mod prefetch;
 pub mod set;
 pub mod sorted_set;
 pub mod stored;
@@ -14,6 +15,7 @@ mod value;
 
 pub use hash::Hash;
 pub use list::List;
+pub use prefetch::Lookahead;
 pub use set::Set;
 pub use sorted_set::SortedSet;
 pub use stored::{Form, Stored};

@@ -3,22 +3,24 @@
 //! Segments are small and shared between clones, so growing, shrinking and copying on write each
 //! cost one segment at a time.
 
+mod chunks;
 mod segment;
 
 use std::sync::Arc;
 
+use chunks::Offset;
 use fastrand::Rng;
-use segment::{Offset, Segment};
+use segment::Segment;
 
-use super::allocated;
 use super::buckets::{Slot, Tag};
 use super::directory::{self, Directory};
 use super::hasher::KeyedHasher;
 use super::listpack::Element;
+use super::{Lines, WORTH_PREFETCHING, allocated};
 
 /// A segment splits when it passes either bound. Two merge when together they are under a third.
 const MAX_RECORDS: usize = 1024;
-const MAX_SIZE: usize = 32 * 1024;
+const MAX_SIZE: usize = 28 * 1024;
 const NEVER: u64 = u64::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +74,7 @@ pub struct PackedTable<const PAIRS: bool> {
 impl<const PAIRS: bool> PackedTable<PAIRS> {
     /// A table with buckets for the first segment's share of `len` records.
     pub fn with_capacity(len: usize) -> Self {
-        let segment = Arc::new(Segment::with_capacity(len.min(MAX_RECORDS), 0));
+        let segment = Arc::new(Segment::with_capacity(len.min(MAX_RECORDS)));
         Self {
             segment_bytes: segment.heap_bytes(),
             directory: Directory::new(Part { segment, earliest: NEVER }),
@@ -106,6 +108,25 @@ impl<const PAIRS: bool> PackedTable<PAIRS> {
         let placed = &self.directory.segments()[part];
         let tag = placed.tag(hash);
         Place { part, tag, found: placed.segment.segment.find(tag, key) }
+    }
+
+    /// `key`'s bucket at step 0 and its record at step 1, and whether a step follows.
+    /// `key_hash` is kept between them.
+    #[inline]
+    pub fn lookahead(&self, key: Element, step: u8, key_hash: &mut u64) -> (Lines, bool) {
+        if self.len < WORTH_PREFETCHING {
+            return (Lines::NONE, false);
+        }
+        if step == 0 {
+            *key_hash = hash(&self.hasher, key);
+        }
+        let placed = &self.directory.segments()[self.directory.locate(*key_hash)];
+        let (segment, tag) = (&placed.segment.segment, placed.tag(*key_hash));
+        if step == 0 {
+            (segment.buckets.lines(tag), true)
+        } else {
+            (segment.record_lines(tag), false)
+        }
     }
 
     #[inline]
@@ -249,15 +270,9 @@ impl<const PAIRS: bool> PackedTable<PAIRS> {
     fn split(&mut self, part: usize) {
         self.directory.split(part, |part, split| {
             let old = &*part.segment;
-            let mut totals = [(0, 0); 2];
-            let mut moves = Vec::with_capacity(old.len());
+            let mut halves = [(); 2].map(|()| Segment::with_capacity(old.len() / 2));
             for (_, offset) in old.buckets.iter() {
                 let (half, tag) = split.place(hash(&self.hasher, old.record(offset).key));
-                totals[half] = (totals[half].0 + 1, totals[half].1 + old.record_size(offset));
-                moves.push((half, tag, offset));
-            }
-            let mut halves = totals.map(|(len, size)| Segment::with_capacity(len, size));
-            for (half, tag, offset) in moves {
                 halves[half].adopt(tag, old, offset);
             }
             let [lower, upper] = halves.map(Arc::new);
@@ -276,7 +291,7 @@ impl<const PAIRS: bool> PackedTable<PAIRS> {
             return;
         }
         self.directory.merge(part, |lower, upper| {
-            let mut merged = Segment::with_capacity(len, size);
+            let mut merged = Segment::with_capacity(len);
             for (half, old) in [&lower.segment, &upper.segment].into_iter().enumerate() {
                 for (tag, offset) in old.buckets.iter() {
                     merged.adopt(directory::merged_tag(half, tag), old, offset);

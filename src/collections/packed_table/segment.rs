@@ -6,9 +6,10 @@
 use std::sync::Arc;
 
 use super::Record;
-use crate::collections::allocated;
+use super::chunks::{Chunks, Offset};
 use crate::collections::buckets::{Buckets, PlainBucket, Slot, Tag};
 use crate::collections::listpack::Element;
+use crate::collections::{Lines, allocated};
 
 /// First bytes that no listpack entry has.
 const LONG_MARK: u8 = 0xf5;
@@ -18,30 +19,32 @@ const LONG_CELL: usize = 3;
 const DEADLINE_CELL: usize = 7;
 /// Longer strings get an allocation of their own.
 const MAX_INLINE: usize = 240;
+const MAX_RECORD: usize = 2 * (2 + MAX_INLINE) + DEADLINE_CELL;
 /// The reference counts of an `Arc`.
 const COUNTS: usize = 2 * size_of::<usize>();
-
-pub(super) type Offset = u16;
 
 #[derive(Clone, Default)]
 pub(super) struct Segment<const PAIRS: bool> {
     pub(super) buckets: Buckets<PlainBucket<Offset>>,
-    records: Vec<u8>,
-    /// How much of `records` belongs to no record any more.
+    records: Chunks,
+    /// The bytes of the live records, and of those that have been replaced or removed.
+    size: usize,
     garbage: usize,
-    long: Vec<Option<Arc<[u8]>>>,
-    long_bytes: usize,
+    long: LongStrings,
+}
+
+/// Positions within a record. A deadline lies between `key_end` and `value`.
+#[derive(Clone, Copy)]
+struct Extent {
+    key_end: usize,
+    value: usize,
+    end: usize,
 }
 
 impl<const PAIRS: bool> Segment<PAIRS> {
-    pub(super) fn with_capacity(len: usize, size: usize) -> Self {
-        Self {
-            buckets: Buckets::with_capacity(len),
-            records: Vec::with_capacity(allocated(size)),
-            garbage: 0,
-            long: Vec::new(),
-            long_bytes: 0,
-        }
+    pub(super) fn with_capacity(len: usize) -> Self {
+        let (records, long) = Default::default();
+        Self { buckets: Buckets::with_capacity(len), records, size: 0, garbage: 0, long }
     }
 
     #[inline]
@@ -49,58 +52,46 @@ impl<const PAIRS: bool> Segment<PAIRS> {
         self.buckets.len()
     }
 
-    /// The bytes of the live records.
     #[inline]
     pub(super) fn size(&self) -> usize {
-        self.records.len() - self.garbage
+        self.size
     }
 
     #[inline]
     pub(super) fn heap_bytes(&self) -> usize {
-        let long = self.long.capacity() * size_of::<Arc<[u8]>>() + self.long_bytes;
         allocated(COUNTS + size_of::<Self>())
             + self.buckets.heap_bytes()
-            + self.records.capacity()
-            + long
+            + self.records.heap_bytes()
+            + self.long.heap_bytes()
     }
 
     #[inline(always)]
     pub(super) fn find(&self, tag: Tag, key: Element) -> Option<(Slot, Offset)> {
-        self.buckets.find(tag, |offset| self.cell(offset.into()).0 == key)
+        self.buckets.find(tag, |offset| self.long.read_cell(self.records.at(offset)).0 == key)
     }
 
-    /// The element at `at`, and the offset after it.
-    #[inline(always)]
-    fn cell(&self, at: usize) -> (Element<'_>, usize) {
-        let bytes = &self.records[at..];
-        if bytes[0] == LONG_MARK {
-            let long = self.long[self.long_number(at)].as_deref();
-            return (Element::Bytes(long.expect("a live cell's string")), at + LONG_CELL);
-        }
-        let (element, size) = Element::decode(bytes);
-        (element, at + size)
+    /// The record that a lookup of `tag` most likely reads.
+    #[inline]
+    pub(super) fn record_lines(&self, tag: Tag) -> Lines {
+        let start = |(_, offset)| Lines::starting_at(self.records.at(offset).as_ptr().addr());
+        self.buckets.find(tag, |_| true).map_or(Lines::NONE, start)
     }
 
-    fn long_number(&self, cell: usize) -> usize {
-        u16::from_le_bytes([self.records[cell + 1], self.records[cell + 2]]).into()
-    }
-
-    /// The record at `offset`, and where its parts lie.
     #[inline(always)]
     fn parse(&self, offset: Offset) -> (Record<'_>, Extent) {
-        let start = usize::from(offset);
-        let (key, key_end) = self.cell(start);
+        let bytes = self.records.at(offset);
+        let (key, key_end) = self.long.read_cell(bytes);
         if !PAIRS {
-            return (Record::key(key), Extent { start, key_end, value: key_end, end: key_end });
+            return (Record::key(key), Extent { key_end, value: key_end, end: key_end });
         }
-        let (deadline, value_at) = match self.records[key_end..] {
+        let (deadline, value_at) = match bytes[key_end..] {
             [DEADLINE_MARK, a, b, c, d, e, f, ..] => {
                 (Some(u64::from_le_bytes([a, b, c, d, e, f, 0, 0])), key_end + DEADLINE_CELL)
             }
             _ => (None, key_end),
         };
-        let (value, end) = self.cell(value_at);
-        (Record { key, value, deadline }, Extent { start, key_end, value: value_at, end })
+        let (value, size) = self.long.read_cell(&bytes[value_at..]);
+        (Record { key, value, deadline }, Extent { key_end, value: value_at, end: value_at + size })
     }
 
     #[inline(always)]
@@ -116,13 +107,14 @@ impl<const PAIRS: bool> Segment<PAIRS> {
     /// Adds a record whose key is not there yet.
     #[inline]
     pub(super) fn insert(&mut self, tag: Tag, record: Record) {
-        let value_size = if PAIRS { cell_size(record.value) } else { 0 };
-        let offset =
-            self.reserve(cell_size(record.key) + deadline_size(record.deadline) + value_size);
-        self.push_cell(record.key);
+        let key_size = cell_size(record.key);
+        let value_at = key_size + deadline_size(record.deadline);
+        let offset = self.take_room(value_at + if PAIRS { cell_size(record.value) } else { 0 });
+        let bytes = self.records.at_mut(offset);
+        self.long.write_cell(record.key, bytes);
         if PAIRS {
-            self.push_deadline(record.deadline);
-            self.push_cell(record.value);
+            write_deadline(record.deadline, &mut bytes[key_size..]);
+            self.long.write_cell(record.value, &mut bytes[value_at..]);
         }
         self.buckets.insert(tag, offset);
     }
@@ -130,162 +122,161 @@ impl<const PAIRS: bool> Segment<PAIRS> {
     /// Gives the record in `slot` a deadline and, unless `value` is `None`, a value.
     #[inline]
     pub(super) fn update(&mut self, slot: Slot, value: Option<Element>, deadline: Option<u64>) {
-        let old = self.extent(slot);
-        let value_size = value.map_or(old.end - old.value, cell_size);
-        let tail_size = deadline_size(deadline) + value_size;
-        if old.value - old.key_end == deadline_size(deadline)
-            && value_size <= old.end - old.value
-            && value.is_none_or(|value| !is_long(value) && self.records[old.value] != LONG_MARK)
-        {
-            if let Some(deadline) = deadline {
-                self.records[old.key_end..old.value].copy_from_slice(&deadline_cell(deadline));
-            }
-            value.inspect(|value| value.encode().write_body(&mut self.records[old.value..]));
-            self.garbage += old.end - old.value - value_size;
-            return;
+        let (mut offset, old) = self.locate(slot);
+        let value_at = old.key_end + deadline_size(deadline);
+        let size = value_at + value.map_or(old.end - old.value, cell_size);
+        // Only compaction reuses the numbers of long strings, so a new one must leave garbage.
+        if size <= old.end && !value.is_some_and(is_long) {
+            self.discard(old.end - size);
+        } else {
+            offset = self.take_room(size.max(old.end));
+            // Making room may have moved the record.
+            let (mut copy, moved) = ([0; MAX_RECORD], self.locate(slot).0);
+            copy[..old.end].copy_from_slice(&self.records.at(moved)[..old.end]);
+            self.records.at_mut(offset)[..old.end].copy_from_slice(&copy[..old.end]);
+            self.buckets.set(slot, offset);
+            self.discard(old.end + old.end.saturating_sub(size));
         }
-        let offset = self.reserve(old.key_end - old.start + tail_size);
-        // Making room may have moved the record.
-        let old = self.extent(slot);
-        self.records.extend_from_within(old.start..old.key_end);
-        self.push_deadline(deadline);
+        let bytes = self.records.at_mut(offset);
         match value {
             Some(value) => {
-                self.release(old.value);
-                self.push_cell(value);
+                self.long.release(&bytes[old.value..]);
+                self.long.write_cell(value, &mut bytes[value_at..]);
             }
-            None => self.records.extend_from_within(old.value..old.end),
+            None => bytes.copy_within(old.value..old.end, value_at),
         }
-        self.buckets.set(slot, offset);
-        self.garbage += old.end - old.start;
+        write_deadline(deadline, &mut bytes[old.key_end..]);
     }
 
     #[inline]
     pub(super) fn remove(&mut self, slot: Slot) {
-        let old = self.extent(slot);
-        self.release(old.start);
-        if PAIRS {
-            self.release(old.value);
-        }
+        let (offset, old) = self.locate(slot);
+        let bytes = self.records.at(offset);
+        Self::cells(old).for_each(|cell| self.long.release(&bytes[cell..]));
         self.buckets.remove(slot);
-        self.garbage += old.end - old.start;
-        if self.garbage * 2 > self.records.len() {
-            self.compact(0);
+        self.discard(old.end);
+        if self.garbage > self.size {
+            self.compact();
         }
     }
 
     /// Copies a record from another segment. Long strings are shared, not copied.
     #[inline]
     pub(super) fn adopt(&mut self, tag: Tag, from: &Self, offset: Offset) {
-        let extent = from.parse(offset).1;
-        self.reserve(extent.end - extent.start);
-        let offset = self.push_copy(from, extent);
+        let offset = self.push_copy(from, offset);
         self.buckets.insert(tag, offset);
     }
 
+    /// Where a record's cells start.
     #[inline]
-    pub(super) fn record_size(&self, offset: Offset) -> usize {
-        let extent = self.parse(offset).1;
-        extent.end - extent.start
+    fn cells(extent: Extent) -> impl Iterator<Item = usize> {
+        [0, extent.value].into_iter().take(1 + usize::from(PAIRS))
     }
 
     #[inline(always)]
-    fn extent(&self, slot: Slot) -> Extent {
-        self.parse(self.buckets.get(slot).expect("an occupied slot")).1
+    fn locate(&self, slot: Slot) -> (Offset, Extent) {
+        let offset = self.buckets.get(slot).expect("an occupied slot");
+        (offset, self.parse(offset).1)
     }
 
-    /// Makes room for a record, and gives the offset that it will have.
     #[inline]
-    fn reserve(&mut self, size: usize) -> Offset {
-        if self.records.len() + size > self.records.capacity() {
-            if self.garbage * 8 > self.records.len() {
-                self.compact(size + self.size() / 8);
-            } else {
-                self.records
-                    .reserve_exact(allocated(self.records.len() + size) - self.records.len());
-            }
+    fn discard(&mut self, size: usize) {
+        self.size -= size;
+        self.garbage += size;
+    }
+
+    #[inline]
+    fn take_room(&mut self, size: usize) -> Offset {
+        if !self.records.has_room(size) && self.garbage * 6 > self.size {
+            self.compact();
         }
-        self.records.len().try_into().expect("segments split long before offsets overflow")
+        self.size += size;
+        self.records.take(size)
     }
 
     /// Drops the garbage. Slots stay as they are.
     #[cold]
-    fn compact(&mut self, spare: usize) {
-        let old = std::mem::replace(self, Self::with_capacity(0, self.size() + spare));
-        let mut buckets = old.buckets.clone();
-        for slot in 0..buckets.slots() {
-            if let Some(offset) = buckets.get(slot) {
-                buckets.set(slot, self.push_copy(&old, old.parse(offset).1));
+    fn compact(&mut self) {
+        let mut old = std::mem::take(self);
+        for slot in 0..old.buckets.slots() {
+            if let Some(offset) = old.buckets.get(slot) {
+                let moved = self.push_copy(&old, offset);
+                old.buckets.set(slot, moved);
             }
         }
-        self.buckets = buckets;
+        self.buckets = old.buckets;
     }
 
     #[inline]
-    fn push_copy(&mut self, from: &Self, extent: Extent) -> Offset {
-        let start = self.records.len();
-        self.records.extend_from_slice(&from.records[extent.start..extent.end]);
-        for &cell in &[extent.start, extent.value][..1 + usize::from(PAIRS)] {
-            if from.records[cell] == LONG_MARK {
-                let long = from.long[from.long_number(cell)].clone();
-                let renumbered = self.keep_long(long.expect("a live cell's string"));
-                self.records[start + cell - extent.start..][..LONG_CELL]
-                    .copy_from_slice(&renumbered);
-            }
+    fn push_copy(&mut self, from: &Self, offset: Offset) -> Offset {
+        let extent = from.parse(offset).1;
+        let (old, copy) = (&from.records.at(offset)[..extent.end], self.take_room(extent.end));
+        let new = &mut self.records.at_mut(copy)[..extent.end];
+        new.copy_from_slice(old);
+        for cell in Self::cells(extent).filter(|&cell| old[cell] == LONG_MARK) {
+            self.long.keep(from.long.get(&old[cell..]).clone(), &mut new[cell..]);
         }
-        start as Offset
+        copy
+    }
+}
+
+/// The strings that are too long for their cells, by number.
+#[derive(Clone, Default)]
+struct LongStrings {
+    strings: Vec<Option<Arc<[u8]>>>,
+    bytes: usize,
+}
+
+impl LongStrings {
+    #[inline]
+    fn heap_bytes(&self) -> usize {
+        self.strings.capacity() * size_of::<Arc<[u8]>>() + self.bytes
+    }
+
+    fn number(cell: &[u8]) -> usize {
+        u16::from_le_bytes([cell[1], cell[2]]).into()
+    }
+
+    fn get(&self, cell: &[u8]) -> &Arc<[u8]> {
+        self.strings[Self::number(cell)].as_ref().expect("a live cell's string")
+    }
+
+    /// The element in any cell, and the cell's size.
+    #[inline(always)]
+    fn read_cell<'a>(&'a self, cell: &'a [u8]) -> (Element<'a>, usize) {
+        match cell[0] {
+            LONG_MARK => (Element::Bytes(self.get(cell)), LONG_CELL),
+            _ => Element::decode(cell),
+        }
     }
 
     #[inline]
-    fn push_cell(&mut self, element: Element) {
+    fn write_cell(&mut self, element: Element, cell: &mut [u8]) {
         match element {
-            Element::Bytes(bytes) if is_long(element) => {
-                let cell = self.keep_long(bytes.into());
-                self.records.extend_from_slice(&cell);
-            }
-            _ => {
-                let (encoded, at) = (element.encode(), self.records.len());
-                self.records.resize(at + encoded.body_size(), 0);
-                encoded.write_body(&mut self.records[at..]);
-            }
+            Element::Bytes(bytes) if is_long(element) => self.keep(bytes.into(), cell),
+            _ => element.encode().write_body(cell),
         }
     }
 
-    #[inline]
-    fn push_deadline(&mut self, deadline: Option<u64>) {
-        if let Some(deadline) = deadline {
-            self.records.extend_from_slice(&deadline_cell(deadline));
+    fn keep(&mut self, string: Arc<[u8]>, cell: &mut [u8]) {
+        let [low, high] = (self.strings.len() as u16).to_le_bytes();
+        cell[..LONG_CELL].copy_from_slice(&[LONG_MARK, low, high]);
+        self.bytes += allocated(COUNTS + string.len());
+        if self.strings.len() == self.strings.capacity() {
+            self.strings.reserve_exact(self.strings.len() / 4 + 1);
         }
-    }
-
-    fn keep_long(&mut self, long: Arc<[u8]>) -> [u8; LONG_CELL] {
-        let [low, high] = (self.long.len() as u16).to_le_bytes();
-        self.long_bytes += allocated(COUNTS + long.len());
-        if self.long.len() == self.long.capacity() {
-            self.long.reserve_exact(self.long.len() / 4 + 1);
-        }
-        self.long.push(Some(long));
-        [LONG_MARK, low, high]
+        self.strings.push(Some(string));
     }
 
     /// Frees the cell's string, if it is a long one.
     #[inline]
-    fn release(&mut self, cell: usize) {
-        if self.records[cell] == LONG_MARK {
-            let number = self.long_number(cell);
-            self.long_bytes -=
-                self.long[number].take().map_or(0, |long| allocated(COUNTS + long.len()));
+    fn release(&mut self, cell: &[u8]) {
+        if cell[0] == LONG_MARK
+            && let Some(string) = self.strings[Self::number(cell)].take()
+        {
+            self.bytes -= allocated(COUNTS + string.len());
         }
     }
-}
-
-/// Offsets within `Segment::records`. A deadline lies between `key_end` and `value`.
-#[derive(Clone, Copy)]
-struct Extent {
-    start: usize,
-    key_end: usize,
-    value: usize,
-    end: usize,
 }
 
 #[inline]
@@ -304,7 +295,8 @@ fn deadline_size(deadline: Option<u64>) -> usize {
 }
 
 #[inline]
-fn deadline_cell(deadline: u64) -> [u8; DEADLINE_CELL] {
-    let [a, b, c, d, e, f, ..] = deadline.to_le_bytes();
-    [DEADLINE_MARK, a, b, c, d, e, f]
+fn write_deadline(deadline: Option<u64>, cell: &mut [u8]) {
+    if let Some([a, b, c, d, e, f, ..]) = deadline.map(u64::to_le_bytes) {
+        cell[..DEADLINE_CELL].copy_from_slice(&[DEADLINE_MARK, a, b, c, d, e, f]);
+    }
 }

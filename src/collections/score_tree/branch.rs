@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::leaf::LeafId;
+use crate::collections::Lines;
 
 const MAX_CHILDREN: usize = 32;
 const MIN_CHILDREN: usize = 8;
@@ -104,6 +105,9 @@ impl Branch {
     #[inline]
     pub(super) fn by_order(&self, is_before: impl Fn(&[u8], f64) -> bool) -> Path {
         self.descend(|children| {
+            if children.len() > MIN_CHILDREN && matches!(children[0].node, Node::Leaf(_)) {
+                Lines::of(children).prefetch();
+            }
             children[1..].partition_point(|Child { floor, .. }| {
                 is_before(floor.member.as_deref().unwrap_or_default(), floor.score)
             })

@@ -6,17 +6,17 @@
 use std::sync::Arc;
 
 use super::leaf::LeafId;
-use crate::collections::allocated;
 use crate::collections::buckets::{Buckets, PlainBucket, Slot, Tag};
 use crate::collections::directory::{self, Directory};
 use crate::collections::hasher::KeyedHasher;
+use crate::collections::{Lines, allocated};
 
 const MAX_SLOTS: usize = 1024;
 /// Deeper tags would need more than 32 bits. Past it, segments grow instead.
 const MAX_DEPTH: u8 = 16;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct MemberHash(u32);
+pub(super) struct MemberHash(pub(super) u32);
 
 impl MemberHash {
     #[inline]
@@ -87,9 +87,9 @@ impl Index {
     }
 
     #[inline]
-    pub(super) fn prefetch(&self, hash: MemberHash) {
+    pub(super) fn lines(&self, hash: MemberHash) -> Lines {
         let (_, tag, pointers) = self.locate(hash);
-        pointers.prefetch(tag);
+        pointers.lines(tag)
     }
 
     /// The first answer that `search` gives for a leaf that may hold the member.

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::collections::allocated;
+use crate::collections::buckets::lanes_with;
 use crate::collections::buffer::resize_range;
+use crate::collections::{Lines, allocated};
 
 pub(super) const CAPACITY: usize = 64;
 const SCORE: usize = size_of::<f64>();
@@ -95,8 +96,7 @@ impl Leaf {
     pub(super) fn with_print(&self, print: u16) -> impl Iterator<Item = usize> {
         let mut matches = 0u64;
         for (index, prints) in self.prints.as_chunks().0.iter().enumerate() {
-            matches |=
-                u64::from(crate::collections::buckets::lanes_with(prints, print)) << (8 * index);
+            matches |= u64::from(lanes_with(prints, print)) << (8 * index);
         }
         std::iter::from_fn(move || {
             let position = matches.trailing_zeros() as usize;
@@ -105,14 +105,19 @@ impl Leaf {
         })
     }
 
+    /// The first record with this print.
+    #[inline]
+    pub(super) fn record_lines(&self, print: u16) -> Lines {
+        let record =
+            |position| Lines::of(&self.records[self.start(position)..self.ends[position].into()]);
+        self.with_print(print).next().map_or(Lines::NONE, record)
+    }
+
     /// How many members come before the first that `is_before` rejects.
     #[inline]
     pub(super) fn partition_point(&self, is_before: impl Fn(&[u8], f64) -> bool) -> usize {
         // The search jumps about, so ask for all of its cache lines at once.
-        self.records
-            .chunks(64)
-            .take(32)
-            .for_each(|line| crate::collections::prefetch(line.as_ptr()));
+        Lines::of(&self.records[..]).prefetch();
         let (mut low, mut high) = (0, self.len);
         while low < high {
             let middle = (low + high) / 2;

@@ -13,7 +13,7 @@ use branch::{Branch, Child, Floor, Path};
 use index::{Index, MemberHash};
 use leaf::{CAPACITY, Leaf, LeafId, Leaves};
 
-use super::allocated;
+use super::{Lines, WORTH_PREFETCHING, allocated};
 
 /// Where a member is or would be. It is valid until the tree next changes.
 #[derive(Clone, Copy)]
@@ -75,6 +75,26 @@ impl ScoreTree {
         Place { hash, found }
     }
 
+    /// `member`'s bucket at step 0, its leaf at step 1 and its record at step 2, and whether a step
+    /// follows. `member_hash` is kept between them.
+    #[inline]
+    pub fn lookahead(&self, member: &[u8], step: u8, member_hash: &mut u64) -> (Lines, bool) {
+        if self.len < WORTH_PREFETCHING {
+            return (Lines::NONE, false);
+        }
+        if step == 0 {
+            let hash = self.index.hash(member);
+            *member_hash = hash.0.into();
+            return (self.index.lines(hash), true);
+        }
+        let hash = MemberHash(*member_hash as u32);
+        match self.index.find(hash, |id| Some(self.leaves.get(id))) {
+            Some(leaf) if step == 1 => (Lines::of(leaf), true),
+            Some(leaf) => (leaf.record_lines(hash.print()), false),
+            None => (Lines::NONE, false),
+        }
+    }
+
     /// The member's rank and score.
     #[inline]
     pub fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
@@ -86,7 +106,9 @@ impl ScoreTree {
     #[inline]
     pub fn partition_point(&self, is_before: impl Fn(&[u8], f64) -> bool) -> usize {
         let path = self.root.by_order(&is_before);
-        self.root.rank_of(&path) + self.leaves.get(path.leaf).partition_point(is_before)
+        let leaf = self.leaves.get(path.leaf);
+        Lines::of(leaf).prefetch();
+        self.root.rank_of(&path) + leaf.partition_point(is_before)
     }
 
     #[inline]
@@ -160,6 +182,7 @@ impl ScoreTree {
         loop {
             let path = self.root.by_order(up_to(member, score));
             let leaf = self.leaves.get(path.leaf);
+            Lines::of(leaf).prefetch();
             let position = leaf.partition_point(up_to(member, score));
             if leaf.len() == CAPACITY {
                 self.split(&path, position, (member, score));
@@ -256,7 +279,7 @@ fn for_each_hash(
     let mut hashes = [MemberHash::default(); CAPACITY];
     for position in positions.clone() {
         hashes[position] = index.hash(leaf.get(position).0);
-        index.prefetch(hashes[position]);
+        index.lines(hashes[position]).prefetch();
     }
     hashes[positions].iter().for_each(|&hash| edit(index, hash));
 }

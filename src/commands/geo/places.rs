@@ -11,15 +11,19 @@ use crate::types::geo::Point;
 pub const FAMILY: Family = super::family(&[
     Command::write("geoadd", -5, geoadd)
         .flags(DENY_OOM)
+        .reach(Reach::Collection)
         .key(RW | UPDATE)
         .doc("key [NX|XX] [CH] <longitude latitude member>...", "Add places to a sorted set."),
     Command::read("geopos", -2, geopos)
+        .reach(Reach::SecondWord)
         .key(RO | ACCESS)
         .doc("key [member...]", "Get the coordinates of places."),
     Command::read("geohash", -2, geohash)
+        .reach(Reach::SecondWord)
         .key(RO | ACCESS)
         .doc("key [member...]", "Get the geohashes of places."),
     Command::read("geodist", -4, geodist)
+        .reach(Reach::SecondWord)
         .key(RO | ACCESS)
         .doc("key member1 member2 [M|KM|FT|MI]", "Get the distance between two places."),
 ]);

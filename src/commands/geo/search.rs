@@ -31,7 +31,7 @@ macro_rules! syntax {
 }
 
 pub const FAMILY: Family = super::family(&[
-    Command::read("geosearch", -7, |cx, args| search(cx, args, Form::Search, false)).key(RO | ACCESS).doc(
+    Command::read("geosearch", -7, |cx, args| search(cx, args, Form::Search, false)).reach(Reach::Collection).key(RO | ACCESS).doc(
         syntax!("key <FROMMEMBER member|FROMLONLAT longitude latitude> <BYRADIUS radius <M|KM|FT|MI>|BYBOX width height <M|KM|FT|MI>>", " [WITHCOORD] [WITHDIST] [WITHHASH]"),
         "Find the places within a circle or a box.",
     ),

@@ -7,7 +7,7 @@ use crate::keyspace::Guard;
 use crate::types::Hash;
 
 const fn setter(name: &'static str, handler: fn(&mut Context, &mut Args) -> Outcome) -> Command {
-    Command::write(name, -6, handler).flags(FAST).key(RW | UPDATE)
+    Command::write(name, -6, handler).flags(FAST).reach(Reach::LastWord).key(RW | UPDATE)
 }
 
 const fn getter(
@@ -17,6 +17,7 @@ const fn getter(
 ) -> Command {
     Command::read(name, -5, handler)
         .flags(FAST)
+        .reach(Reach::LastWord)
         .key(RO | ACCESS)
         .doc("key FIELDS numfields field...", summary)
 }
@@ -62,6 +63,7 @@ pub const FAMILY: Family = super::family(&[
     ),
     Command::write("hpersist", -5, hpersist)
         .flags(FAST)
+        .reach(Reach::LastWord)
         .key(RW | UPDATE)
         .doc("key FIELDS numfields field...", "Keep hash fields from expiring."),
 ]);
@@ -168,6 +170,10 @@ fn report_change(hash: &mut Guard<Hash>, event: Event, command: &[&[u8]], names:
     }
 }
 
+pub(super) fn field_count(args: &mut Args, error: CommandError) -> Outcome<usize> {
+    Ok(args.int_in_or(1..=i32::MAX.into(), error)? as usize)
+}
+
 pub(super) fn unknown_argument(word: &[u8]) -> CommandError {
     CommandError::quoting("ERR unknown argument: ", word, "")
 }
@@ -228,7 +234,7 @@ fn parse_expire<'a>(
             }
             b"FIELDS" => {
                 let count =
-                    positive_or(args, error("ERR Parameter `numFields` should be greater than 0"))?;
+                    field_count(args, error("ERR Parameter `numFields` should be greater than 0"))?;
                 names = Some(
                     Some(args.take(count))
                         .filter(|names| names.len() == count)

@@ -16,54 +16,67 @@ use crate::types::pack_limits::PackLimits;
 pub const FAMILY: Family = super::family(&[
     Command::write("hset", -4, hset)
         .flags(DENY_OOM | FAST)
+        .reach(Reach::SecondWord)
         .key(RW | UPDATE)
         .doc("key <field value>...", "Set fields of a hash."),
     Command::write("hmset", -4, hmset)
         .flags(DENY_OOM | FAST)
+        .reach(Reach::SecondWord)
         .key(RW | UPDATE)
         .doc("key <field value>...", "Set fields of a hash, and reply OK."),
     Command::write("hsetnx", 4, hsetnx)
         .flags(DENY_OOM | FAST)
+        .reach(Reach::SecondWord)
         .key(RW | INSERT)
         .doc("key field value", "Set a hash field unless it exists."),
     Command::write("hincrby", 4, hincrby)
         .flags(DENY_OOM | FAST)
+        .reach(Reach::SecondWord)
         .key(RW | ACCESS | UPDATE)
         .doc("key field increment", "Add an integer to a hash field."),
     Command::write("hincrbyfloat", 4, hincrbyfloat)
         .flags(DENY_OOM | FAST)
+        .reach(Reach::SecondWord)
         .key(RW | ACCESS | UPDATE)
         .doc("key field increment", "Add a decimal to a hash field."),
     Command::write("hdel", -3, hdel)
         .flags(FAST)
+        .reach(Reach::SecondWord)
         .key(RW | DELETE)
         .doc("key field...", "Delete fields of a hash."),
     Command::read("hget", 3, hget)
         .flags(FAST)
+        .reach(Reach::SecondWord)
         .key(RO | ACCESS)
         .doc("key field", "Get a hash field's value."),
     Command::read("hmget", -3, hmget)
         .flags(FAST)
+        .reach(Reach::SecondWord)
         .key(RO | ACCESS)
         .doc("key field...", "Get the values of several hash fields."),
     Command::read("hexists", 3, hexists)
         .flags(FAST)
+        .reach(Reach::SecondWord)
         .key(RO)
         .doc("key field", "Tell whether a hash has a field."),
     Command::read("hstrlen", 3, hstrlen)
         .flags(FAST)
+        .reach(Reach::SecondWord)
         .key(RO)
         .doc("key field", "Get the length of a hash field's value."),
     Command::read("hlen", 2, hlen).flags(FAST).key(RO).doc("key", "Count a hash's fields."),
     Command::read("hgetall", 2, hgetall)
+        .reach(Reach::Collection)
         .key(RO | ACCESS)
         .tips(ANY_ORDER)
         .doc("key", "Get a hash's fields and values."),
     Command::read("hkeys", 2, |cx, args| list_all(cx, args, |field| field.key))
+        .reach(Reach::Collection)
         .key(RO | ACCESS)
         .tips(ANY_ORDER)
         .doc("key", "List a hash's fields."),
     Command::read("hvals", 2, |cx, args| list_all(cx, args, |field| field.value))
+        .reach(Reach::Collection)
         .key(RO | ACCESS)
         .tips(ANY_ORDER)
         .doc("key", "List a hash's values."),

@@ -2,18 +2,18 @@
 
 use super::deadlines::*;
 use super::{HSET, longest, pairs};
-use crate::commands::collection::{positive_or, reply_element_or_null};
+use crate::commands::collection::reply_element_or_null;
 use crate::commands::prelude::*;
 use crate::types::Hash;
 use crate::types::pack_limits::PackLimits;
 
 pub const FAMILY: Family = super::family(&[
-    Command::write("hgetdel", -5, hgetdel).flags(FAST).key(RW | ACCESS | DELETE).doc("key FIELDS numfields field...", "Get hash fields and delete them."),
-    Command::write("hgetex", -5, hgetex).flags(FAST).key(RW | ACCESS | UPDATE).doc(
+    Command::write("hgetdel", -5, hgetdel).flags(FAST).reach(Reach::LastWord).key(RW | ACCESS | DELETE).doc("key FIELDS numfields field...", "Get hash fields and delete them."),
+    Command::write("hgetex", -5, hgetex).flags(FAST).reach(Reach::LastWord).key(RW | ACCESS | UPDATE).doc(
         "key [EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT unix-time-milliseconds|PERSIST] FIELDS numfields field...",
         "Get hash fields and change when they expire.",
     ),
-    Command::write("hsetex", -6, hsetex).flags(DENY_OOM | FAST).key(RW | UPDATE).doc(
+    Command::write("hsetex", -6, hsetex).flags(DENY_OOM | FAST).reach(Reach::Collection).key(RW | UPDATE).doc(
         "key [FNX|FXX] [EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT unix-time-milliseconds|KEEPTTL] FIELDS numfields <field value>...",
         "Set hash fields and when they expire.",
     ),
@@ -55,7 +55,7 @@ impl<'a> Options<'a> {
                 b"FIELDS" if fields.is_some() => return Err(FIELDS_TWICE),
                 b"FIELDS" if args.is_done() => return Err(args.wrong_arity()),
                 b"FIELDS" => {
-                    let count = positive_or(args, error("ERR invalid number of fields"))?;
+                    let count = field_count(args, error("ERR invalid number of fields"))?;
                     fields = Some((args.clone(), count));
                     if args.take(count * width).len() < count * width {
                         return Err(TOO_FEW_FIELDS);

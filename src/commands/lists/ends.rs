@@ -19,6 +19,7 @@ const fn pusher(
 ) -> Command {
     Command::write(name, -3, handler)
         .flags(DENY_OOM | FAST)
+        .reach(Reach::Collection)
         .key(RW | INSERT)
         .doc("key element...", summary)
 }
@@ -28,7 +29,11 @@ const fn mover(
     arity: i32,
     handler: fn(&mut Context, &mut Args) -> Outcome,
 ) -> Command {
-    Command::write(name, arity, handler).flags(DENY_OOM).key(POPS).keys(KeySpec::at(2, RW | INSERT))
+    Command::write(name, arity, handler)
+        .flags(DENY_OOM)
+        .reach(Reach::Collection)
+        .key(POPS)
+        .keys(KeySpec::at(2, RW | INSERT))
 }
 
 pub const FAMILY: Family = super::family(&[
@@ -46,10 +51,12 @@ pub const FAMILY: Family = super::family(&[
     ),
     Command::write("lpop", -2, |cx, args| pop(cx, args, Head))
         .flags(FAST)
+        .reach(Reach::Collection)
         .key(POPS)
         .doc("key [count]", "Take elements from a list's head."),
     Command::write("rpop", -2, |cx, args| pop(cx, args, Tail))
         .flags(FAST)
+        .reach(Reach::Collection)
         .key(POPS)
         .doc("key [count]", "Take elements from a list's tail."),
     Command::write("blpop", -3, |cx, args| blocking_pop::<List>(cx, args, Head))

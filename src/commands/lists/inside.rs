@@ -10,27 +10,33 @@ pub const FAMILY: Family = super::family(&[
     Command::read("llen", 2, llen).flags(FAST).key(RO).doc("key", "Count a list's elements."),
     Command::read("lindex", 3, lindex)
         .flags(BRIEF)
+        .reach(Reach::Collection)
         .key(RO | ACCESS)
         .doc("key index", "Get the list element at a position."),
     Command::read("lrange", 4, lrange)
+        .reach(Reach::Collection)
         .key(RO | ACCESS)
         .doc("key start stop", "Get a range of a list's elements."),
-    Command::read("lpos", -3, lpos).key(RO | ACCESS).doc(
+    Command::read("lpos", -3, lpos).reach(Reach::Collection).key(RO | ACCESS).doc(
         "key element [RANK rank] [COUNT num-matches] [MAXLEN len]",
         "Find where an element is in a list.",
     ),
     Command::write("lset", 4, lset)
         .flags(DENY_OOM | BRIEF)
+        .reach(Reach::Collection)
         .key(RW | UPDATE)
         .doc("key index element", "Replace the list element at a position."),
     Command::write("linsert", 5, linsert)
         .flags(DENY_OOM)
+        .reach(Reach::Collection)
         .key(RW | INSERT)
         .doc("key <BEFORE|AFTER> pivot element", "Insert an element beside another."),
     Command::write("lrem", 4, lrem)
+        .reach(Reach::Collection)
         .key(RW | DELETE)
         .doc("key count element", "Remove copies of an element from a list."),
     Command::write("ltrim", 4, ltrim)
+        .reach(Reach::Collection)
         .key(RW | DELETE)
         .doc("key start stop", "Keep only a range of a list."),
 ]);

@@ -18,6 +18,7 @@ const fn reader(
     summary: &'static str,
 ) -> Command {
     Command::read(name, -2, handler)
+        .reach(Reach::Collection)
         .keys(KeySpec::all_from(1, RO | ACCESS))
         .tips(ANY_ORDER)
         .doc("key...", summary)

@@ -14,10 +14,12 @@ use crate::types::set::SetLimits;
 pub const FAMILY: Family = super::family(&[
     Command::write("sadd", -3, sadd)
         .flags(DENY_OOM | FAST)
+        .reach(Reach::SecondWord)
         .key(RW | INSERT)
         .doc("key member...", "Add members to a set."),
     Command::write("srem", -3, srem)
         .flags(FAST)
+        .reach(Reach::SecondWord)
         .key(RW | DELETE)
         .doc("key member...", "Remove members from a set."),
     Command::write("smove", 4, smove)
@@ -27,23 +29,28 @@ pub const FAMILY: Family = super::family(&[
         .doc("source destination member", "Move a member from one set to another."),
     Command::write("spop", -2, spop)
         .flags(FAST)
+        .reach(Reach::Collection)
         .key(RW | ACCESS | DELETE)
         .tips(UNREPEATABLE)
         .doc("key [count]", "Take random members from a set."),
     Command::read("scard", 2, scard).flags(FAST).key(RO).doc("key", "Count a set's members."),
     Command::read("sismember", 3, sismember)
         .flags(FAST)
+        .reach(Reach::SecondWord)
         .key(RO)
         .doc("key member", "Tell whether a set has a member."),
     Command::read("smismember", -3, smismember)
         .flags(FAST)
+        .reach(Reach::SecondWord)
         .key(RO | ACCESS)
         .doc("key member...", "Tell which of several members a set has."),
     Command::read("smembers", 2, smembers)
+        .reach(Reach::Collection)
         .key(RO | ACCESS)
         .tips(ANY_ORDER)
         .doc("key", "List a set's members."),
     Command::read("srandmember", -2, random_elements::<Set>)
+        .reach(Reach::Collection)
         .key(RO | ACCESS)
         .tips(UNREPEATABLE)
         .doc("key [count]", "Get random members of a set."),

@@ -16,6 +16,7 @@ use crate::types::sorted_set::Score;
 pub const FAMILY: Family = super::family(&[
     Command::write("zadd", -4, |cx, args| zadd(cx, args, false))
         .flags(DENY_OOM | FAST)
+        .reach(Reach::LastWord)
         .key(RW | UPDATE)
         .doc(
             "key [NX|XX] [GT|LT] [CH] [INCR] <score member>...",
@@ -23,10 +24,12 @@ pub const FAMILY: Family = super::family(&[
         ),
     Command::write("zincrby", 4, |cx, args| zadd(cx, args, true))
         .flags(DENY_OOM | FAST)
+        .reach(Reach::LastWord)
         .key(RW | ACCESS | UPDATE)
         .doc("key increment member", "Add to a member's score."),
     Command::write("zrem", -3, zrem)
         .flags(FAST)
+        .reach(Reach::SecondWord)
         .key(RW | DELETE)
         .doc("key member...", "Remove members from a sorted set."),
     Command::read("zcard", 2, zcard)
@@ -35,18 +38,22 @@ pub const FAMILY: Family = super::family(&[
         .doc("key", "Count a sorted set's members."),
     Command::read("zscore", 3, scores)
         .flags(FAST)
+        .reach(Reach::SecondWord)
         .key(RO | ACCESS)
         .doc("key member", "Get a member's score."),
     Command::read("zmscore", -3, zmscore)
         .flags(FAST)
+        .reach(Reach::SecondWord)
         .key(RO | ACCESS)
         .doc("key member...", "Get the scores of several members."),
     Command::read("zrank", -3, |cx, args| rank(cx, args, false))
         .flags(FAST)
+        .reach(Reach::SecondWord)
         .key(RO | ACCESS)
         .doc("key member [WITHSCORE]", "Get a member's position, from the lowest score."),
     Command::read("zrevrank", -3, |cx, args| rank(cx, args, true))
         .flags(FAST)
+        .reach(Reach::SecondWord)
         .key(RO | ACCESS)
         .doc("key member [WITHSCORE]", "Get a member's position, from the highest score."),
     Command::read("zrandmember", -2, random_elements::<SortedSet>)

@@ -15,10 +15,12 @@ const POPS: u16 = RW | ACCESS | DELETE;
 pub const FAMILY: Family = super::family(&[
     Command::write("zpopmin", -2, |cx, args| pop(cx, args, Head))
         .flags(FAST)
+        .reach(Reach::Collection)
         .key(POPS)
         .doc("key [count]", "Take the members with the lowest scores."),
     Command::write("zpopmax", -2, |cx, args| pop(cx, args, Tail))
         .flags(FAST)
+        .reach(Reach::Collection)
         .key(POPS)
         .doc("key [count]", "Take the members with the highest scores."),
     Command::write("bzpopmin", -3, |cx, args| blocking_pop::<SortedSet>(cx, args, Head))

@@ -10,7 +10,7 @@ use crate::types::SortedSet;
 use crate::types::pack_limits::PackLimits;
 
 const fn reader(name: &'static str, handler: fn(&mut Context, &mut Args) -> Outcome) -> Command {
-    Command::read(name, -4, handler).key(RO | ACCESS)
+    Command::read(name, -4, handler).reach(Reach::Collection).key(RO | ACCESS)
 }
 
 pub const FAMILY: Family = super::family(&[
@@ -44,10 +44,12 @@ pub const FAMILY: Family = super::family(&[
         ),
     Command::read("zcount", 4, |cx, args| count(cx, args, By::Score))
         .flags(FAST)
+        .reach(Reach::Collection)
         .key(RO | ACCESS)
         .doc("key min max", "Count the members between two scores."),
     Command::read("zlexcount", 4, |cx, args| count(cx, args, By::Name))
         .flags(FAST)
+        .reach(Reach::Collection)
         .key(RO | ACCESS)
         .doc("key min max", "Count the members between two names."),
     Command::write("zremrangebyrank", 4, |cx, args| remove(cx, args, By::Rank))

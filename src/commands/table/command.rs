@@ -97,6 +97,17 @@ pub mod category {
     }
 }
 
+/// How far into its key's value a command reads, so that it can be prefetched.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Key,
+    Collection,
+    /// The member that the word after the key names.
+    SecondWord,
+    /// The member that the last word names.
+    LastWord,
+}
+
 /// Commands that are documented together.
 pub struct Family {
     /// The group that `COMMAND DOCS` gives.
@@ -114,6 +125,7 @@ pub struct Command {
     pub flags: Flags,
     pub categories: Categories,
     pub key_finder: Option<KeyFinder>,
+    pub reach: Reach,
     /// Hints for cluster clients, separated by spaces.
     pub tips: &'static str,
     pub syntax: &'static str,
@@ -133,6 +145,7 @@ impl Command {
             flags: 0,
             categories: 0,
             key_finder: None,
+            reach: Reach::Key,
             tips: "",
             syntax: "",
             summary: "",
@@ -181,6 +194,10 @@ impl Command {
 
     pub const fn key_finder(self, finder: KeyFinder) -> Self {
         Self { key_finder: Some(finder), ..self }
+    }
+
+    pub const fn reach(self, reach: Reach) -> Self {
+        Self { reach, ..self }
     }
 
     pub const fn tips(self, tips: &'static str) -> Self {

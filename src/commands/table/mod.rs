@@ -7,7 +7,7 @@ use std::ops::{Deref, Range};
 
 use larder_resp::Reply;
 
-pub use command::{Categories, Command, Family, Flags, category, flag};
+pub use command::{Categories, Command, Family, Flags, Reach, category, flag};
 pub use key_spec::{Begin, Find, KeyFlags, KeySpec, key_flag};
 
 use super::{Args, Context, Outcome};

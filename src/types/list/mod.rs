@@ -52,9 +52,10 @@ impl ListLimits {
         }
     }
 
+    /// A size class below the limit, because blocks of a power of two fill allocator pages badly.
     #[inline]
     fn node_size(self) -> usize {
-        self.size - node::HEADER
+        self.size / 8 * 7 - node::HEADER
     }
 
     #[inline]
