@@ -34,6 +34,7 @@ const ZADD: &str = "ZADD key:{key} {item} m{item}";
 /// Places lie on a diagonal, about 10 cm apart.
 const GEOADD: &str = "GEOADD key:{key} 1{item}e-6 0.{item}e2 m{item}";
 const XADD: &str = "XADD key:{key} * f {value}";
+/// Numbers have leading zeros, which an offset may not.
 const SETBIT: &str = "SETBIT key:{key} 1{item} 1";
 const PFADD: &str = "PFADD key:{key} m{item}";
 
@@ -166,7 +167,12 @@ pub const WORKLOADS: &[Workload] = &[
         &[XADD],
         &["XADD key:{key} MAXLEN ~ 1000000 * f {value}", "XRANGE key:{key} - + COUNT 1"],
     ),
-    collection("bitmap-small", 100, &[SETBIT], &[SETBIT, "GETBIT key:{key} 1{item}"]),
+    collection(
+        "bitmap-small",
+        SMALL,
+        &["SETBIT key:{key} 999 1"],
+        &["SETBIT key:{key} 77 1", "BITCOUNT key:{key}"],
+    ),
     collection("hyperloglog-small", 100, &[PFADD], &[PFADD, "PFCOUNT key:{key}"]),
     collection("bitmap-large", LARGE, &[SETBIT], &[SETBIT, "GETBIT key:{key} 1{item}"]),
     collection("hyperloglog-large", LARGE, &[PFADD], &[PFADD, "PFCOUNT key:{key}"]),
