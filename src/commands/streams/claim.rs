@@ -182,7 +182,6 @@ fn xautoclaim(cx: &mut Context, args: &mut Args) -> Outcome {
     const LOOKS_PER_CLAIM: usize = 10;
     let (key, name, consumer, now) =
         (args.key()?, args.bytes()?, args.bytes()?, cx.db.now() as i64);
-    cx.db.get_mut::<Stream>(key)?;
     let min_idle = args.int_or(error("ERR Invalid min-idle-time argument for XAUTOCLAIM"))?;
     let (start, mut count, mut just_ids) = (range_start(args.bytes()?)?, 100, false);
     while let Some(keyword) = args.keyword() {
