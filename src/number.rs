@@ -202,6 +202,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn seventeen_digits_are_printed_as_in_c() {
+        let printed = [0.1, -0.0, 1e16, 1e17, 1.5e-7, f64::INFINITY].map(with_17_digits);
+        let expected = [
+            "0.10000000000000001",
+            "-0",
+            "10000000000000000",
+            "1e+17",
+            "1.4999999999999999e-07",
+            "inf",
+        ];
+        assert_eq!(printed, expected);
+    }
+
+    #[test]
     fn doubles_take_the_spellings_of_strtod() {
         for (text, value) in [
             ("0x10", 16.0),

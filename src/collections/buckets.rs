@@ -126,11 +126,6 @@ impl<B: Bucket> Buckets<B> {
         Lines::starting_at(self.buckets.as_ptr().wrapping_add(self.home(tag)).addr() + 1)
     }
 
-    #[inline]
-    pub fn prefetch(&self, tag: Tag) {
-        self.lines(tag).prefetch();
-    }
-
     /// The first payload under `tag` that `is_wanted` accepts.
     #[inline]
     pub fn find(

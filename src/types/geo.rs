@@ -33,7 +33,11 @@ impl Point {
     #[inline]
     pub fn from_score(score: f64) -> Self {
         // Any sorted set can be read as points. Scores out of range convert as in Redis on x86-64.
-        let bits = score as i128 as u64 * u64::from(score.abs() < u64::MAX as f64);
+        let bits = match score {
+            _ if score.abs() >= u64::MAX as f64 => 0,
+            ..0.0 => score as i64 as u64,
+            _ => score as u64,
+        };
         let cell = Cell { column: gather(bits >> 1), row: gather(bits), level: LEVELS };
         let middle = |span: Range<f64>, max: f64| ((span.start + span.end) / 2.0).clamp(-max, max);
         Self {

@@ -102,10 +102,6 @@ impl Listpack {
         super::allocated(self.0.capacity())
     }
 
-    pub fn shrink_to_fit(&mut self) {
-        self.0.shrink_to(super::allocated(self.0.len()));
-    }
-
     #[inline]
     pub fn len(&self) -> usize {
         match self.declared_len() {
@@ -238,21 +234,6 @@ impl Listpack {
         self.write_header(count);
     }
 
-    /// Keeps the groups of `stride` entries that `keep` accepts, in one pass.
-    pub fn retain(&mut self, stride: usize, mut keep: impl FnMut(Iter) -> bool) {
-        let (mut read, mut write, mut count) = (Self::START, Self::START, 0);
-        while read < self.end() {
-            let group = read..self.skip(read, stride);
-            read = group.end;
-            if keep(self.range(group.clone())) {
-                self.0.copy_within(group.clone(), write);
-                (write, count) = (write + group.len(), count + stride);
-            }
-        }
-        resize_range(&mut self.0, write..read, 0);
-        self.write_header(count);
-    }
-
     #[inline]
     fn declared_len(&self) -> usize {
         u16::from_le_bytes([self.0[4], self.0[5]]).into()
@@ -314,12 +295,6 @@ impl<'a> Iter<'a> {
     #[inline]
     pub fn new(entries: &'a [u8]) -> Self {
         Self(entries)
-    }
-
-    /// The entries not yet read.
-    #[inline]
-    pub fn rest(&self) -> &'a [u8] {
-        self.0
     }
 }
 

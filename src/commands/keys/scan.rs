@@ -23,8 +23,7 @@ pub const FAMILY: Family = super::family(&[
 /// Reads a cursor as C's `strtoull` would.
 pub fn cursor(args: &mut Args) -> Outcome<u64> {
     let text = str::from_utf8(until_zero(args.bytes()?)).ok();
-    text.and_then(|text| text.parse().ok())
-        .ok_or(error("ERR invalid cursor"))
+    text.and_then(|text| text.parse().ok()).ok_or(error("ERR invalid cursor"))
 }
 
 pub struct ScanOptions<'a> {

@@ -229,6 +229,23 @@ mod tests {
     }
 
     #[test]
+    fn the_log_replays_the_members_that_were_popped() {
+        larder_transcript(
+            r#"
+            config appendonly yes
+            config enable-debug-command yes
+            EVAL "for n = 1, 3000 do redis.call('sadd', 's', n) end" 0          => (nil)
+            SPOP s 2500                                                         => *
+            SPOP s                                                              => *
+            EVAL "return redis.call('sadd', 'left', unpack(redis.call('smembers', 's')))" 0 => 499
+            DEBUG LOADAOF                                                       => OK
+            SCARD s                                                             => 499
+            SDIFF s left                                                        => []
+            "#,
+        );
+    }
+
+    #[test]
     fn an_endless_draw_is_refused() {
         larder_transcript(
             r#"

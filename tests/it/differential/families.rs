@@ -149,7 +149,8 @@ const BITMAPS: &[&str] = &[
     "BITCOUNT {key} [{index} {index} [BYTE|BIT]]",
     "BITPOS {key} <0|1> [{index} [{index} [BYTE|BIT]]]",
     "BITOP <AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|ONE> {key} {key}...",
-    "!BITFIELD {key} <GET {width} {offset}|<SET|INCRBY> {width} {offset} {int}|OVERFLOW <WRAP|SAT|FAIL>>...",
+    // Redis saturates the most negative integer to the wrong end, so it is left out.
+    "!BITFIELD {key} <GET {width} {offset}|<SET|INCRBY> {width} {offset} <{index}|4294967296|-70000|9223372036854775807>|OVERFLOW <WRAP|SAT|FAIL>>...",
     "BITFIELD_RO {key} <GET {width} {offset}>...",
 ];
 
