@@ -48,7 +48,7 @@ pub fn forbid_missing_fields(lua: &mut Lua, table: Table) {
 
 fn missing_field(lua: &mut Lua) -> usize {
     let key = lua.argument(2);
-    match lua.to_text(key).map(String::from_utf8_lossy) {
+    match lua.text_of(key).map(String::from_utf8_lossy) {
         Some(name) => {
             lua.fail(format!("Script attempted to access nonexistent global variable '{name}'"))
         }

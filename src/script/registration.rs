@@ -35,7 +35,7 @@ impl Engine {
         host: &mut dyn Host,
     ) -> Result<Vec<Function>, Vec<u8>> {
         let sandbox = &self.sandbox;
-        self.state.enter(host, |lua| {
+        let outcome = self.state.enter(host, |lua| {
             let (top_level, environment) = (lua.pinned(library), lua.pinned(sandbox.environment));
             let (limited, full) =
                 (lua.pinned(sandbox.registration_globals), lua.pinned(sandbox.globals));
@@ -50,7 +50,9 @@ impl Engine {
                 return Err(error_text(lua, error));
             }
             Ok(functions)
-        })?
+        });
+        self.state.collect_if_crowded(host);
+        outcome?
     }
 }
 
@@ -77,7 +79,7 @@ fn register_function(lua: &mut Lua) -> usize {
             "calling redis.register_function with a single argument is only applicable to Lua \
              table (representing named arguments).",
         ),
-        (2, _) => match (lua.to_text(first), lua.view(second)) {
+        (2, _) => match (lua.text_of(first), lua.view(second)) {
             (Some(name), View::Function) => (name, second, None, ScriptFlags::empty()),
             (None, _) => refuse(lua, "first argument to redis.register_function must be a string"),
             _ => refuse(lua, "second argument to redis.register_function must be a function"),
@@ -106,7 +108,7 @@ fn named_arguments<'s>(lua: &mut Lua<'s>, fields: Table) -> Arguments<'s> {
     // Field names take any letter case.
     let known = lua.table(0, NAMES.len());
     lua.for_each(fields, |lua, key, value| {
-        let Some(key) = lua.to_text(key) else {
+        let Some(key) = lua.text_of(key) else {
             refuse(lua, "unknown argument given to redis.register_function");
         };
         match NAMES.iter().find(|name| key.eq_ignore_ascii_case(name.as_bytes())) {
@@ -117,7 +119,7 @@ fn named_arguments<'s>(lua: &mut Lua<'s>, fields: Table) -> Arguments<'s> {
     let [name, callback, description, flags] =
         NAMES.map(|name| Some(lua.get(known, name)).filter(|value| !lua.is_nil(*value)));
     let mut text = |value: Value<'s>, field: &str| {
-        lua.to_text(value).unwrap_or_else(|| {
+        lua.text_of(value).unwrap_or_else(|| {
             refuse(
                 lua,
                 &format!("{field} argument given to redis.register_function must be a string"),
@@ -147,7 +149,7 @@ fn read_flags(lua: &mut Lua, names: Value) -> ScriptFlags {
     let flag = |index| {
         let name = lua.get(names, index);
         let flag =
-            lua.to_text(name).and_then(|name| ScriptFlags::named(&name.to_ascii_lowercase()));
+            lua.text_of(name).and_then(|name| ScriptFlags::named(&name.to_ascii_lowercase()));
         (!lua.is_nil(name)).then(|| flag.unwrap_or_else(|| refuse(lua, "unknown flag given")))
     };
     (1usize..).map_while(flag).collect()

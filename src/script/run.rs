@@ -3,7 +3,7 @@
 use larder_resp::{Protocol, Reply, Request};
 
 use super::libraries::random::Rand48;
-use super::lua::{Lua, MEMORY_LIMIT, Table, Value, View};
+use super::lua::{Lua, Table, Value, View};
 use super::registration::Registration;
 use super::{Engine, Handle, Host, Kind, to_reply, until_zero};
 
@@ -78,10 +78,7 @@ impl Engine {
                 Err(error) => Err(failure(lua, error, name)),
             }
         });
-        // LuaJIT does not collect when it runs out, so garbage must not crowd the next script.
-        if state.used_bytes() > MEMORY_LIMIT / 16 {
-            let _ = state.enter(host, |lua| lua.collect_garbage());
-        }
+        state.collect_if_crowded(host);
         outcome
             .map_err(|text| Failure { text: [b"ERR ", &text[..]].concat(), is_counted: false })?
     }
@@ -113,11 +110,11 @@ pub fn error_text<'s>(lua: &mut Lua<'s>, error: Value<'s>) -> Vec<u8> {
     let message = match lua.view(error) {
         View::Table(table) => {
             let text = lua.get(table, "err");
-            return until_zero(lua.to_text(text).unwrap_or(b"ERR unknown error")).to_vec();
+            return until_zero(lua.text_of(text).unwrap_or(b"ERR unknown error")).to_vec();
         }
         View::Boolean(true) => b"true",
         View::Boolean(false) => &b"false"[..],
-        _ => lua.to_text(error).unwrap_or(lua.type_name(error).as_bytes()),
+        _ => lua.text_of(error).unwrap_or(lua.type_name(error).as_bytes()),
     };
     [b"ERR ", until_zero(message)].concat()
 }

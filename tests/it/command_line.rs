@@ -52,7 +52,7 @@ fn it_tells_the_log_and_systemd_when_ready_and_stops_on_sigterm() {
     let mut command = larder(folder.path());
     command
         .args(ON_A_SOCKET)
-        .arg("--supervised systemd")
+        .args(["--supervised", "systemd"])
         .env("NOTIFY_SOCKET", folder.path().join("notify"));
     let mut server = Running(command.stdout(Stdio::piped()).spawn().unwrap());
 

@@ -1,6 +1,7 @@
 //! Function libraries: reading their source, and changing the set of them all at once or not at all.
 
 use std::collections::{BTreeMap, HashMap};
+use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -17,9 +18,9 @@ pub struct Library {
     pub functions: Vec<Function>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Libraries {
-    by_name: BTreeMap<Box<[u8]>, Arc<Library>>,
+    by_name: BTreeMap<Box<[u8]>, Library>,
     /// By name in lower case.
     functions: HashMap<Vec<u8>, Function>,
 }
@@ -51,14 +52,14 @@ impl Libraries {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Library> {
-        self.by_name.values().map(Arc::as_ref)
+        self.by_name.values()
     }
 
     pub fn function(&self, name: &[u8]) -> Option<&Function> {
         self.functions.get(&name.to_ascii_lowercase())
     }
 
-    fn remove(&mut self, name: &[u8]) -> Option<Arc<Library>> {
+    fn remove(&mut self, name: &[u8]) -> Option<Library> {
         let library = self.by_name.remove(name)?;
         for function in &library.functions {
             self.functions.remove(&function.name.to_ascii_lowercase());
@@ -66,15 +67,36 @@ impl Libraries {
         Some(library)
     }
 
-    fn add(&mut self, library: &Arc<Library>) -> Outcome {
-        if let Some(taken) = library.functions.iter().find(|it| self.function(&it.name).is_some()) {
-            return Err(CommandError::quoting("ERR Function ", &taken.name, " already exists"));
-        }
+    fn insert(&mut self, library: Library) {
         for function in &library.functions {
             self.functions.entry(function.name.to_ascii_lowercase()).or_insert(function.clone());
         }
-        self.by_name.insert(library.name.clone(), library.clone());
-        Ok(())
+        self.by_name.insert(library.name.clone(), library);
+    }
+
+    fn check_functions(&self, functions: &[Function]) -> Outcome {
+        match functions.iter().find(|function| self.function(&function.name).is_some()) {
+            Some(taken) => {
+                Err(CommandError::quoting("ERR Function ", &taken.name, " already exists"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Takes in all of `new` or none, and leaves there the libraries that are not in use.
+    fn merge(&mut self, new: &mut Libraries, policy: Policy) -> Outcome {
+        if policy == Policy::Flush {
+            mem::swap(self, new);
+            return Ok(());
+        }
+        let mut replaced = Libraries::default();
+        new.iter()
+            .filter_map(|library| self.remove(&library.name))
+            .for_each(|it| replaced.insert(it));
+        let outcome = new.iter().try_for_each(|library| self.check_functions(&library.functions));
+        let kept = if outcome.is_ok() { mem::replace(new, replaced) } else { replaced };
+        kept.by_name.into_values().for_each(|library| self.insert(library));
+        outcome
     }
 }
 
@@ -95,46 +117,27 @@ impl Context<'_> {
     pub fn load_libraries(&self, sources: &[impl AsRef<[u8]>], policy: Policy) -> Outcome {
         let scripts = &self.server.scripts;
         scripts.with_engine(Kind::Function, &mut Loader::new(self.server), |engine, host| {
-            let mut updated = scripts.libraries.lock().clone();
-            let (mut added, mut removed) = (Vec::new(), Vec::new());
-            if policy == Policy::Flush {
-                removed.extend(std::mem::take(&mut updated).by_name.into_values());
-            }
+            let mut new = Libraries::default();
             let outcome = sources.iter().map(AsRef::as_ref).try_for_each(|source| {
                 let name = library_name(source)?;
-                match updated.remove(&name) {
-                    Some(old) if policy == Policy::Replace => removed.push(old),
-                    Some(_) if policy == Policy::AppendDump => {
-                        return Err(CommandError::quoting(
-                            "ERR Library ",
-                            &name,
-                            " already exists",
-                        ));
-                    }
-                    Some(_) => {
-                        return Err(CommandError::quoting(
-                            "ERR Library '",
-                            &name,
-                            "' already exists",
-                        ));
-                    }
-                    None => {}
+                let is_in = |libraries: &Libraries| libraries.by_name.contains_key(&name[..]);
+                let may_replace = matches!(policy, Policy::Replace | Policy::Flush);
+                if is_in(&new) || (!may_replace && is_in(&scripts.libraries.lock())) {
+                    let quote = if policy == Policy::Append { "'" } else { "" };
+                    return Err(format!(
+                        "ERR Library {quote}{}{quote} already exists",
+                        name.escape_ascii()
+                    )
+                    .into());
                 }
                 host.started = (self.client.handle.id != 0).then(Instant::now);
                 let functions = register(engine, host, source)?;
-                added.push(Arc::new(Library {
-                    name: name.into(),
-                    source: source.into(),
-                    functions,
-                }));
-                Ok(())
+                let outcome = new.check_functions(&functions);
+                new.insert(Library { name: name.into(), source: source.into(), functions });
+                outcome
             });
-            let outcome = outcome.and_then(|()| added.iter().try_for_each(|it| updated.add(it)));
-            if outcome.is_ok() {
-                *scripts.libraries.lock() = updated;
-            }
-            let unused = if outcome.is_ok() { removed } else { added };
-            engine.release(unused.iter().flat_map(|it| &it.functions).map(|it| it.code), host);
+            let outcome = outcome.and_then(|()| scripts.libraries.lock().merge(&mut new, policy));
+            engine.release(new.iter().flat_map(|it| &it.functions).map(|it| it.code), host);
             outcome
         })
     }

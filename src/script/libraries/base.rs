@@ -97,7 +97,7 @@ fn load(lua: &mut Lua) -> usize {
     while lua.scope(|lua| {
         let count = lua.call(reader, None::<Nil>);
         let piece = lua.first_of(count);
-        let piece = lua.to_text(piece).unwrap_or_default();
+        let piece = lua.text_of(piece).unwrap_or_default();
         source.extend_from_slice(piece);
         check_encoded_size(lua, &source);
         !piece.is_empty()

@@ -93,7 +93,7 @@ fn pack_number(out: &mut Vec<u8>, number: f64) {
     }
     let (first_marker, bits) = match integer {
         -32..128 => return out.push(integer as u8),
-        0.. => (0xcc, 64 - integer.leading_zeros()),
+        128.. => (0xcc, 64 - integer.leading_zeros()),
         _ => (0xd0, 65 - integer.leading_ones()),
     };
     let width = bits.div_ceil(8).next_power_of_two();

@@ -155,7 +155,7 @@ fn sha1hex(lua: &mut Lua) -> usize {
         lua.throw_reply(b"ERR wrong number of arguments");
     }
     let argument = lua.argument(1);
-    let text = lua.to_text(argument).unwrap_or_default();
+    let text = lua.text_of(argument).unwrap_or_default();
     lua.give(&digest(text)[..])
 }
 
@@ -164,7 +164,7 @@ fn only_integer(lua: &mut Lua, function: &str) -> i64 {
         lua.throw_reply(format!("ERR redis.{function}() requires one argument.").as_bytes());
     }
     let argument = lua.argument(1);
-    lua.to_number(argument).unwrap_or_default() as i64
+    lua.number_of(argument).unwrap_or_default() as i64
 }
 
 fn setresp(lua: &mut Lua) -> usize {
@@ -192,7 +192,7 @@ fn log(lua: &mut Lua) -> usize {
         lua.throw_reply(b"ERR redis.log() requires two arguments or more.");
     }
     let level = lua.argument(1);
-    let Some(level) = lua.to_number(level) else {
+    let Some(level) = lua.number_of(level) else {
         lua.throw_reply(b"ERR First argument must be a number (log level).");
     };
     let Some(&(_, level)) = LOG_LEVELS.get(level as i64 as usize) else {
@@ -200,7 +200,7 @@ fn log(lua: &mut Lua) -> usize {
     };
     let mut message = Vec::new();
     for part in lua.arguments_from(2) {
-        message.extend(lua.to_text(part).map(|part| [part, b" "].concat()).unwrap_or_default());
+        message.extend(lua.text_of(part).map(|part| [part, b" "].concat()).unwrap_or_default());
         super::check_encoded_size(lua, &message);
     }
     lua.host().log(level, &String::from_utf8_lossy(message.trim_ascii_end()));

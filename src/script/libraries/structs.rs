@@ -6,6 +6,8 @@ use crate::script::until_zero;
 
 const MAX_INTEGER_SIZE: usize = 32;
 const MAX_ALIGNMENT: usize = 8;
+/// More would not fit on the Lua stack.
+const MAX_VALUES: usize = 1 << 16;
 
 pub fn library<'s>(lua: &mut Lua<'s>) -> Table<'s> {
     let library = lua.table(0, 3);
@@ -164,6 +166,9 @@ fn unpack(lua: &mut Lua) -> usize {
         }
         let field =
             rest.get(..size).unwrap_or_else(|| lua.bad_argument(2, "data string too short"));
+        if values.len() == MAX_VALUES {
+            lua.fail("stack overflow (too many results)");
+        }
         position = start + size;
         let bits = || -> u64 {
             let shifted =

@@ -36,12 +36,12 @@ impl<'s> Lua<'s> {
 
     pub fn text_argument(&mut self, number: usize) -> &'s [u8] {
         let argument = self.argument(number);
-        self.to_text(argument).unwrap_or_else(|| self.wrong_type(number, "string"))
+        self.text_of(argument).unwrap_or_else(|| self.wrong_type(number, "string"))
     }
 
     pub fn number_argument(&mut self, number: usize) -> f64 {
         let argument = self.argument(number);
-        self.to_number(argument).unwrap_or_else(|| self.wrong_type(number, "number"))
+        self.number_of(argument).unwrap_or_else(|| self.wrong_type(number, "number"))
     }
 
     pub fn integer_argument_or(&mut self, number: usize, default: i64) -> i64 {
@@ -69,7 +69,7 @@ impl<'s> Lua<'s> {
     pub fn fail(&mut self, message: impl Display) -> ! {
         // SAFETY: this pushes one string.
         unsafe { ffi::luaL_where(self.raw, 1) };
-        let place = self.to_text(self.last()).unwrap_or_default();
+        let place = self.text_of(self.last()).unwrap_or_default();
         self.throw(&[place, message.to_string().as_bytes()].concat()[..])
     }
 

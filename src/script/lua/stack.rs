@@ -178,21 +178,21 @@ impl<'s> Lua<'s> {
     }
 
     /// A string, or a number as Lua prints it.
-    pub fn to_text(&mut self, value: Value<'s>) -> Option<&'s [u8]> {
+    pub fn text_of(&mut self, value: Value<'s>) -> Option<&'s [u8]> {
         match self.view(value) {
             View::String(bytes) => Some(bytes),
             View::Number(number) => {
                 let copy = self.push(number);
                 // SAFETY: this turns only the new slot into a string.
                 unsafe { ffi::lua_tolstring(self.raw, copy.0, ptr::null_mut()) };
-                self.to_text(copy)
+                self.text_of(copy)
             }
             _ => None,
         }
     }
 
     /// A number, or a string that spells one.
-    pub fn to_number(&self, value: Value) -> Option<f64> {
+    pub fn number_of(&self, value: Value) -> Option<f64> {
         // SAFETY: the index is valid.
         unsafe {
             (ffi::lua_isnumber(self.raw, value.0) != 0)

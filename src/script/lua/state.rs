@@ -20,12 +20,15 @@ const INSTRUCTIONS_PER_CHECK: c_int = 200;
 pub struct State {
     raw: NonNull<ffi::lua_State>,
     shared: NonNull<Shared>,
+    /// What the last full collection left.
+    live_bytes: usize,
 }
 
 /// What native functions can reach. It travels as the allocator's user data.
 pub(super) struct Shared {
     allocator: (ffi::lua_Alloc, *mut c_void),
     used_bytes: usize,
+    max_bytes: usize,
     /// Set for the length of [`State::enter`].
     host: Option<NonNull<dyn Host>>,
     stack_base: usize,
@@ -61,6 +64,7 @@ impl State {
             let shared = NonNull::from(Box::leak(Box::new(Shared {
                 allocator: (ffi::lua_getallocf(raw.as_ptr(), &mut data), data),
                 used_bytes: ffi::lua_gc(raw.as_ptr(), ffi::LUA_GCCOUNT, 0) as usize * 1024,
+                max_bytes: MEMORY_LIMIT,
                 host: None,
                 stack_base: 0,
                 abort: None,
@@ -68,13 +72,31 @@ impl State {
             })));
             ffi::lua_setallocf(raw.as_ptr(), allocate, shared.as_ptr().cast());
             ffi::lua_sethook(raw.as_ptr(), Some(check), ffi::LUA_MASKCOUNT, INSTRUCTIONS_PER_CHECK);
-            Some(State { raw, shared })
+            Some(State { raw, shared, live_bytes: 0 })
         }
     }
 
     pub fn used_bytes(&self) -> usize {
         // SAFETY: no call is in progress, so nothing else refers to `shared`.
         unsafe { self.shared.as_ref().used_bytes }
+    }
+
+    /// LuaJIT does not collect when it runs out, so one script's garbage must not crowd the next.
+    #[inline]
+    pub fn collect_if_crowded(&mut self, host: &mut dyn Host) {
+        if self.used_bytes()
+            <= self.live_bytes + (MEMORY_LIMIT.saturating_sub(self.live_bytes) / 16)
+        {
+            return;
+        }
+        // SAFETY: no call is in progress when the limit changes. It is lifted because even entering
+        // the state allocates. Scripts cannot make finalizers, so none of their code runs.
+        unsafe {
+            self.shared.as_mut().max_bytes = usize::MAX;
+            let _ = self.enter(host, |lua| ffi::lua_gc(lua.raw, ffi::LUA_GCCOLLECT, 0));
+            self.shared.as_mut().max_bytes = MEMORY_LIMIT;
+        }
+        self.live_bytes = self.used_bytes();
     }
 
     /// Runs `work` in a protected call. An error that it lets through comes back as text.
@@ -138,7 +160,7 @@ unsafe extern "C" fn allocate(
     // SAFETY: `data` is the state's `Shared`, and no reference to it lives across a call into Lua.
     unsafe {
         let used = (*shared).used_bytes.saturating_sub(old_size).saturating_add(new_size);
-        if new_size > old_size && used > MEMORY_LIMIT {
+        if new_size > old_size && used > (*shared).max_bytes {
             return ptr::null_mut();
         }
         let (allocator, data) = (*shared).allocator;
@@ -203,11 +225,6 @@ impl<'s> Lua<'s> {
         {
             self.abort("ERR C stack overflow");
         }
-    }
-
-    pub fn collect_garbage(&mut self) {
-        // SAFETY: values in use are on the stack, and scripts cannot make finalizers.
-        unsafe { ffi::lua_gc(self.raw, ffi::LUA_GCCOLLECT, 0) };
     }
 
     /// Scripts can stop or slow the collector, which must not outlast them.
