@@ -51,7 +51,7 @@ impl Engine {
             }
             Ok(functions)
         });
-        self.state.collect_if_crowded(host);
+        self.state.collect_if_grown(host);
         outcome?
     }
 }

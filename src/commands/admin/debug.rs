@@ -7,6 +7,7 @@ use crate::commands::keys::object::encoding_of;
 use crate::commands::persistence;
 use crate::commands::prelude::*;
 use crate::glob;
+use crate::keyspace::Deadlines;
 
 pub const FAMILY: Family = super::family(&[Command::new("debug", -2, debug)
     .flags(super::ANY_TIME | ROAMS)
@@ -19,7 +20,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command::new("set-active-expire", 3, set_active_expire)
         .doc("<0|1>", "Turn background expiry off or on."),
     Command::new("set-disable-deny-scripts", 3, crate::commands::scripting::allow_debug)
-        .doc("<0|1>", "Let scripts call DEBUG PROTOCOL."),
+        .doc("<0|1>", "Let scripts call DEBUG PROTOCOL and SLEEP."),
     Command::new("object", 3, object).doc("key", "Say how a key is stored."),
     Command::new("populate", -3, populate).doc("count [prefix [size]]", "Create string keys."),
     Command::new("protocol", 3, protocol).doc("type", "Reply with an example of a protocol type."),
@@ -63,7 +64,10 @@ fn sleep(cx: &mut Context, args: &mut Args) -> Outcome {
     let duration = Duration::try_from_secs_f64(args.double().unwrap_or(0.0)).unwrap_or_default();
     cx.db.lock_all();
     std::thread::sleep(duration);
-    cx.db.reset_time();
+    // Time stands still within a script.
+    if cx.caller != Caller::Script {
+        cx.db.reset_time();
+    }
     cx.reply.ok();
     Ok(())
 }
@@ -75,8 +79,15 @@ fn set_active_expire(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 fn object(cx: &mut Context, args: &mut Args) -> Outcome {
-    let item = cx.db.lookup(args.key()?, Lookup::Silent).ok_or(NO_SUCH_KEY)?;
-    let (encoding, bytes, stamp) = (encoding_of(item), item.used_bytes(), item.use_stamp());
+    // Tests use this to see a key that is due but not yet deleted.
+    let (key, deadlines) =
+        (args.key()?, std::mem::replace(&mut cx.db.deadlines, Deadlines::Ignored));
+    let found = cx
+        .db
+        .lookup(key, Lookup::Silent)
+        .map(|item| (encoding_of(item), item.used_bytes(), item.use_stamp()));
+    cx.db.deadlines = deadlines;
+    let (encoding, bytes, stamp) = found.ok_or(NO_SUCH_KEY)?;
     let idle = cx.db.idle_millis(stamp) / 1000;
     cx.reply.status(format!("Value at:0 refcount:1 encoding:{encoding} serializedlength:{bytes} lru:{stamp} lru_seconds_idle:{idle}"));
     Ok(())

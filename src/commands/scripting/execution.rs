@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use larder_resp::{Reply, Request};
 
 use crate::clients::stats::Stat;
+use crate::commands::args::Keyword;
 use crate::commands::prelude::*;
 use crate::commands::{Instance, Listed};
 use crate::config::LogLevel;
@@ -137,7 +138,7 @@ impl Execution<'_, '_> {
         }
         let is_allowed_debug = || {
             command.name == "debug"
-                && args.get(1).eq_ignore_ascii_case(b"protocol")
+                && matches!(Keyword::new(args.get(1)).upper(), b"PROTOCOL" | b"SLEEP")
                 && self.cx.server.scripts.may_call_debug.load(Relaxed)
         };
         if command.has(NO_SCRIPT) && !is_allowed_debug() {

@@ -36,7 +36,7 @@ pub struct Scripts {
     cache: Mutex<Cache>,
     libraries: Mutex<Libraries>,
     busy: Mutex<Option<BusyScript>>,
-    /// Test suites reach `DEBUG PROTOCOL` from scripts this way.
+    /// Test suites reach `DEBUG PROTOCOL` and `SLEEP` from scripts this way.
     may_call_debug: AtomicBool,
 }
 

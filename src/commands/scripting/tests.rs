@@ -83,6 +83,18 @@ fn memory_is_bounded() {
 }
 
 #[test]
+fn nothing_blocks_and_time_stands_still() {
+    transcript(
+        r##"
+        EVAL "return redis.call('blpop', 'l', 0)" 0                        => (nil)
+        EVAL "return redis.call('xread', 'block', 0, 'streams', 's', '$')" 0 => (nil)
+        DEBUG SET-DISABLE-DENY-SCRIPTS 1                                   => OK
+        EVAL "redis.call('psetex', 'k', 1, 1) redis.call('debug', 'sleep', 0.01) return redis.call('exists', 'k')" 0 => 1
+    "##,
+    );
+}
+
+#[test]
 fn libraries_behave_as_in_redis() {
     transcript(
         r##"

@@ -218,13 +218,6 @@ fn xread(cx: &mut Context, args: &mut Args, in_group: bool) -> Outcome {
         _ if served > 0 => cx.reply.insert(start, |header| {
             if header.is_resp3() { header.map(served) } else { header.array(served) }
         }),
-        Some(_) if cx.caller == Caller::Script => {
-            return Err(format!(
-                "ERR {} command is not allowed with BLOCK option from scripts",
-                args.get(0).escape_ascii()
-            )
-            .into());
-        }
         Some(deadline) if cx.can_block() => {
             // When it runs again, `$` and `+` must still mean what they do now.
             let mut request: Request = args.words().take(args.len() - keys.len()).collect();

@@ -84,9 +84,16 @@ impl State {
     /// LuaJIT does not collect when it runs out, so one script's garbage must not crowd the next.
     #[inline]
     pub fn collect_if_crowded(&mut self, host: &mut dyn Host) {
-        if self.used_bytes()
-            <= self.live_bytes + (MEMORY_LIMIT.saturating_sub(self.live_bytes) / 16)
-        {
+        self.collect_past(MEMORY_LIMIT.saturating_sub(self.live_bytes) / 16, host);
+    }
+
+    /// For after loading code, which may be followed by nothing that would drive the collector.
+    pub fn collect_if_grown(&mut self, host: &mut dyn Host) {
+        self.collect_past(self.live_bytes / 8, host);
+    }
+
+    fn collect_past(&mut self, growth: usize, host: &mut dyn Host) {
+        if self.used_bytes() <= self.live_bytes + growth {
             return;
         }
         // SAFETY: no call is in progress when the limit changes. It is lifted because even entering

@@ -82,7 +82,7 @@ fn setting(lua: &mut Lua, which: Setting) -> i64 {
     lua.scope(|lua| {
         let settings = settings(lua);
         let value = lua.get(settings, which as usize);
-        lua.to_number(value).unwrap_or_default() as i64
+        lua.number_of(value).unwrap_or_default() as i64
     })
 }
 
