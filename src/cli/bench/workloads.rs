@@ -159,7 +159,7 @@ pub const WORKLOADS: &[Workload] = &[
         "stream-small",
         SMALL,
         &[XADD],
-        &["XADD key:{key} MAXLEN ~ 10 * f {value}", "XRANGE key:{key} - + COUNT 1"],
+        &["XADD key:{key} MAXLEN 10 * f {value}", "XRANGE key:{key} - + COUNT 1"],
     ),
     collection(
         "stream-large",

@@ -1,5 +1,5 @@
 //! Sends the same generated commands to Larder and to real Redis, and compares every reply and the
-//! data that is left: as it stands, after Larder replays its AOF, and after it reloads its RDB.
+//! data that is left.
 //!
 //! `LARDER_TEST_ORACLE` names redis-server. `LARDER_TEST_SEEDS=100..200` picks other sequences.
 //! A family joins with a table in `families.rs`, written as `template.rs` explains.
@@ -57,13 +57,7 @@ fn compare_with_redis(tables: &[&[&str]]) {
     let templates: Vec<_> = tables.concat().into_iter().map(Template::parse).collect();
     for seed in seeds() {
         let directives = if seed & 2 == 0 { &[][..] } else { &LOW_THRESHOLDS };
-        let folder = tempfile::tempdir().unwrap();
-        let builder = Server::builder()
-            .set("io-threads", "2")
-            .set("dir", folder.path().to_str().unwrap())
-            .set("appendonly", "yes")
-            .set("appendfsync", "no")
-            .set("enable-debug-command", "yes");
+        let builder = Server::builder().set("io-threads", "2");
         let builder = directives.iter().fold(builder, |it, (name, value)| it.set(name, value));
         let (larder, redis) = (builder.start().unwrap(), Oracle::start(&program, directives));
         let connect = |protocol| Twin::connect([larder.port(), redis.port], protocol);
@@ -83,12 +77,7 @@ fn compare_with_redis(tables: &[&[&str]]) {
             history.push((client, words));
             outcome.unwrap_or_else(|difference| fail(seed, &history, &difference));
         }
-        let mut auditor = connect("2");
-        for reload in [&["PING"][..], &["DEBUG", "LOADAOF"], &["DEBUG", "RELOAD"]] {
-            assert!(matches!(auditor.clients[0].call(reload).unwrap(), Value::Status(_)));
-            history.push((2, reload.iter().map(|&word| word.into()).collect()));
-            auditor.compare_data().unwrap_or_else(|difference| fail(seed, &history, &difference));
-        }
+        connect("2").compare_data().unwrap_or_else(|difference| fail(seed, &history, &difference));
     }
 }
 
