@@ -19,8 +19,17 @@ pub fn resize_range(bytes: &mut Vec<u8>, range: Range<usize>, size: usize) -> &m
         bytes.copy_within(range.end..old_len, range.start + size);
         bytes.truncate(new_len);
         if bytes.capacity() > new_len * 3 / 2 + 256 {
-            bytes.shrink_to(allocated(new_len));
+            shrink(bytes);
         }
     }
     &mut bytes[range.start..range.start + size]
+}
+
+/// Gives back spare room. It copies, because allocators keep a block that shrinks by less than half.
+pub fn shrink(bytes: &mut Vec<u8>) {
+    if allocated(bytes.len()) < bytes.capacity() {
+        let mut smaller = Vec::with_capacity(allocated(bytes.len()));
+        smaller.extend_from_slice(bytes);
+        *bytes = smaller;
+    }
 }

@@ -114,9 +114,7 @@ fn pfcount(cx: &mut Context, args: &mut Args) -> Outcome {
         None => 0,
         Some((Some(count), _)) => count,
         Some((None, bytes)) => {
-            let mut registers = [0; REGISTERS];
-            hll::merge_into(&mut registers, bytes)?;
-            let count = hll::estimate(&registers);
+            let count = hll::count(bytes)?;
             hll::cache_count(open(&mut cx.db, key)?.modify(Event::NONE).padded_to(0), Some(count));
             count
         }

@@ -232,9 +232,22 @@ pub fn cache_count(bytes: &mut [u8], count: Option<u64>) {
     }
 }
 
-/// Ertl's improved estimator, from "New cardinality estimation algorithms for HyperLogLog sketches".
+/// The estimate for one HyperLogLog. A sparse one is counted by its runs, without unpacking.
+pub fn count(bytes: &[u8]) -> Result<u64, Corrupt> {
+    if is_dense(bytes) {
+        let mut registers = [0; REGISTERS];
+        merge_into(&mut registers, bytes)?;
+        return Ok(estimate(&registers));
+    }
+    let mut histogram = [0; 64];
+    runs(bytes).for_each(|run| histogram[usize::from(run.value)] += run.len);
+    if histogram.iter().sum::<usize>() != REGISTERS {
+        return Err(Corrupt);
+    }
+    Ok(estimate_from(|value| histogram[value] as f64))
+}
+
 pub fn estimate(registers: &Registers) -> u64 {
-    const HIGHEST: usize = 64 - INDEX_BITS as usize + 1;
     // Four histograms, so that equal neighbours do not wait on one counter.
     let mut histograms = [[0u32; 64]; 4];
     for values in registers.as_chunks::<4>().0 {
@@ -243,8 +256,13 @@ pub fn estimate(registers: &Registers) -> u64 {
             .zip(values)
             .for_each(|(histogram, &value)| histogram[usize::from(value % 64)] += 1);
     }
-    let with_value =
-        |value: usize| f64::from(histograms.iter().map(|histogram| histogram[value]).sum::<u32>());
+    estimate_from(|value| histograms.iter().map(|histogram| histogram[value]).sum::<u32>().into())
+}
+
+/// Ertl's improved estimator, from "New cardinality estimation algorithms for HyperLogLog sketches".
+/// `with_value` counts the registers that have a value.
+fn estimate_from(with_value: impl Fn(usize) -> f64) -> u64 {
+    const HIGHEST: usize = 64 - INDEX_BITS as usize + 1;
     let total = REGISTERS as f64;
     let sum = (1..HIGHEST)
         .rfold(total * tau((total - with_value(HIGHEST)) / total), |sum, value| {

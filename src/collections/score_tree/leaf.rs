@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::collections::buckets::lanes_with;
-use crate::collections::buffer::resize_range;
+use crate::collections::buffer::{resize_range, shrink};
 use crate::collections::{Lines, allocated};
 
 pub(super) const CAPACITY: usize = 64;
@@ -160,7 +160,7 @@ impl Leaf {
     }
 
     pub(super) fn shrink_to_fit(&mut self) {
-        self.records.shrink_to(allocated(self.records.len()));
+        shrink(&mut self.records);
     }
 
     /// Opens `added` positions, with `size` bytes of records, in place of `removed`.

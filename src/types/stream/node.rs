@@ -8,6 +8,7 @@
 
 use super::StreamId;
 use crate::collections::allocated;
+use crate::collections::buffer::shrink;
 use crate::collections::listpack::{Element, Listpack};
 
 const DELETED: u8 = 1;
@@ -116,10 +117,7 @@ impl Node {
 
     /// Gives back spare room once no entry will be added, and tells how much is in use.
     pub fn seal(&mut self) -> usize {
-        if allocated(self.bytes.len()) < self.bytes.capacity() {
-            // Allocators keep a block that shrinks by less than half.
-            self.bytes = self.bytes.clone();
-        }
+        shrink(&mut self.bytes);
         self.bytes.len()
     }
 
