@@ -74,12 +74,13 @@ fn allow_huge_pages(_: bool) -> bool {
     false
 }
 
-/// Has the binary's allocator give back what this thread's memory has free. A program that embeds
-/// the server has an allocator of its own.
-pub fn release_free_memory() {
-    #[cfg(feature = "cli")]
+/// Has the binary's allocator give back the free pages of this thread: all of them if `is_thorough`,
+/// or else those that have been free for a while. A program that embeds the server has its own.
+#[cfg(feature = "cli")]
+pub fn release_free_memory(is_thorough: bool) {
     // SAFETY: it takes no pointer, and may be called on any thread at any time.
-    unsafe {
-        libmimalloc_sys::mi_collect(true);
-    }
+    unsafe { libmimalloc_sys::mi_collect(is_thorough) }
 }
+
+#[cfg(not(feature = "cli"))]
+pub fn release_free_memory(_: bool) {}

@@ -370,6 +370,22 @@ impl<V> Table<V> {
         });
     }
 
+    /// Moves a segment's buckets and entries to new allocations, and tells whether it exists.
+    pub fn reallocate(&mut self, number: usize) -> bool {
+        if number >= self.segments().len() {
+            return false;
+        }
+        let segment = self.segment_mut(number);
+        segment.prefetch_entries(|_| true);
+        segment.buckets = segment.buckets.clone();
+        for position in (0..segment.buckets.slots()).map(|slot| Position::new(number, slot)) {
+            if let Some(deadline) = self.entry_if_any(position).map(EntryRef::deadline) {
+                self.set_deadline(position, deadline);
+            }
+        }
+        true
+    }
+
     /// Every entry, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = EntryRef<'_, V>> {
         self.segments().iter().flat_map(|placed| {
@@ -528,6 +544,10 @@ mod tests {
                     }
                 }
             }
+            assert_eq!(
+                (0..).take_while(|&number| table.reallocate(number)).count(),
+                table.segments().len()
+            );
             assert_eq!(table.len(), model.len());
             assert!(table.iter().map(id).collect::<BTreeSet<_>>().iter().eq(model.keys()));
             assert!(table.heap_bytes() <= 1024 + 32 * table.len(), "{} bytes", table.heap_bytes());

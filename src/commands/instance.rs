@@ -17,6 +17,7 @@ use crate::config::{Config, SetError};
 use crate::keyspace::Keyspace;
 use crate::log::Log;
 use crate::persist::disk::Disk;
+use crate::system::SmallPages;
 
 /// What commands need from the layers above them.
 pub trait Host: Send + Sync {
@@ -37,6 +38,8 @@ pub struct Instance {
     pub pause: Pause,
     pub persistence: Persistence,
     pub scripts: Scripts,
+    /// Held until the data is large enough to gain from huge pages.
+    pub small_pages: Mutex<Option<SmallPages>>,
     pub started: Instant,
     pub run_id: String,
     config: Mutex<Arc<Config>>,
@@ -72,6 +75,7 @@ impl Instance {
             observatory: Observatory::default(),
             pause: Pause::default(),
             scripts: Scripts::default(),
+            small_pages: Mutex::new(config.owns_process.then(SmallPages::enforce).flatten()),
             started: Instant::now(),
             run_id: random_id(),
             config: Mutex::new(Arc::new(config)),

@@ -115,6 +115,8 @@ macro_rules! directives {
             $($(pub(crate) $idle_field: $idle_type,)*)*
             /// The absolute path of the file that `CONFIG REWRITE` updates.
             pub config_file: Option<PathBuf>,
+            /// Whether the server has the process to itself, and may change settings of all of it.
+            pub owns_process: bool,
             /// The words after `user` on each such line: a name, then its rules.
             pub users: Vec<Vec<Vec<u8>>>,
             /// Each `rename-command` as (old, new). An empty new name removes the command.
@@ -127,6 +129,7 @@ macro_rules! directives {
                     $($($field: Default::default(),)*)*
                     $($($idle_field: Default::default(),)*)*
                     config_file: None,
+                    owns_process: false,
                     users: Vec::new(),
                     renamed_commands: Vec::new(),
                 }

@@ -5,6 +5,7 @@
 //! makes every change in one place (`write`).
 
 mod access;
+mod compaction;
 mod databases;
 mod effects;
 mod event;
@@ -35,6 +36,7 @@ use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64};
 use crossbeam::utils::CachePadded;
 use parking_lot::Mutex;
 
+pub use compaction::CompactionCursor;
 pub use databases::DbSummary;
 pub use event::Event;
 pub use eviction::Room;

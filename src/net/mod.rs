@@ -1,5 +1,6 @@
 //! Sockets and worker loops. They only move bytes.
 
+mod compaction;
 mod connection;
 mod held;
 mod listeners;

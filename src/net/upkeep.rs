@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use super::compaction::Compaction;
 use super::worker::Worker;
 use crate::clients::stats::Stat;
 use crate::keyspace::{Gate, Room};
 use crate::session::Executor;
 
-const EXPIRY_SLICE: Duration = Duration::from_millis(1);
+const SLICE: Duration = Duration::from_millis(1);
 const CONNECTION_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Upkeep {
@@ -17,21 +18,21 @@ pub(super) struct Upkeep {
     is_behind: bool,
     /// When the last slice ended.
     rested_at: Instant,
+    compaction: Option<Compaction>,
 }
 
-impl Default for Upkeep {
-    fn default() -> Self {
+impl Upkeep {
+    pub fn new(worker: &Worker) -> Self {
         let now = Instant::now();
         Self {
             next_round: now,
             next_connection_check: now + CONNECTION_CHECK_INTERVAL,
             is_behind: false,
             rested_at: now,
+            compaction: worker.server.config().owns_process.then(Compaction::new),
         }
     }
-}
 
-impl Upkeep {
     /// Does what is due, and tells how long the worker may sleep.
     pub fn run(&mut self, worker: &Worker, executor: &mut Executor) -> Duration {
         let now = Instant::now();
@@ -42,6 +43,9 @@ impl Upkeep {
             if worker.index == 0 {
                 executor.cx.run_server_round();
             }
+            if let Some(compaction) = &mut self.compaction {
+                compaction.run_round(&executor.cx, worker.index, now);
+            }
             if now >= self.next_connection_check {
                 self.next_connection_check = now + CONNECTION_CHECK_INTERVAL;
                 worker.check_connections(&executor.cx, unix_now);
@@ -49,8 +53,12 @@ impl Upkeep {
             }
         }
         // Clients with work get at least as much time as the slices take.
-        if self.is_behind && (!worker.had_work() || now >= self.rested_at + EXPIRY_SLICE) {
-            self.is_behind = Self::free_memory(worker, executor, now);
+        if self.is_behind && (!worker.had_work() || now >= self.rested_at + SLICE) {
+            self.is_behind = Self::free_memory(worker, executor, now)
+                || self
+                    .compaction
+                    .as_mut()
+                    .is_some_and(|compaction| compaction.run_slice(&mut executor.cx, now + SLICE));
             self.rested_at = Instant::now();
         }
         if self.is_behind { Duration::ZERO } else { self.next_round.saturating_duration_since(now) }
@@ -66,7 +74,7 @@ impl Upkeep {
         let shards = (worker.index..cx.db.shard_count()).step_by(server.clients.doorbells.len());
         let is_active = server.keyspace.expires_actively.load(std::sync::atomic::Ordering::Relaxed);
         let has_due_keys =
-            is_active && cx.db.expire_due(shards, false, Some(started + EXPIRY_SLICE)).is_break();
+            is_active && cx.db.expire_due(shards, false, Some(started + SLICE)).is_break();
         cx.db.stats.add(Stat::ExpiryMicros, started.elapsed().as_micros() as u64);
         let is_evicting = cx.db.is_over_limit() && matches!(cx.db.make_room(0), Ok(Room::Gaining));
         cx.serve_leftover_waiters();

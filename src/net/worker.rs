@@ -163,7 +163,7 @@ pub fn run_worker(server: &Instance, network: &Network, seed: WorkerSeed) {
         || worker.turn(&mut Executor::new(server), &mut vec![0; READ_BUFFER_BYTES], Duration::ZERO);
     let (mut executor, mut buffer) = (Executor::new(server), vec![0; READ_BUFFER_BYTES]);
     executor.cx.serve_others = Some(&serve_others);
-    let mut upkeep = Upkeep::default();
+    let mut upkeep = Upkeep::new(&worker);
     while !server.is_stopping() {
         let rest = upkeep.run(&worker, &mut executor);
         worker.turn(&mut executor, &mut buffer, rest);

@@ -1,6 +1,7 @@
 //! A running server: its threads, and how it starts and stops.
 
 mod builder;
+mod local;
 #[cfg(test)]
 mod tests;
 
@@ -77,9 +78,13 @@ impl Server {
     /// Starts a server exactly as configured, in a process of its own.
     #[doc(hidden)]
     pub fn with_config(config: Config, log: Log) -> Result<Self, StartError> {
-        let server = Self::launch(config, log, Arc::new(RealDisk::default()), false, true)?;
-        server.instance.persistence.owns_process.store(true, std::sync::atomic::Ordering::SeqCst);
-        Ok(server)
+        Self::launch(
+            Config { owns_process: true, ..config },
+            log,
+            Arc::new(RealDisk::default()),
+            false,
+            true,
+        )
     }
 
     fn launch(

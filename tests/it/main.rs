@@ -2,5 +2,11 @@
 
 #[cfg(feature = "cli")]
 mod command_line;
+mod concurrency;
 mod differential;
+mod limits;
+mod memory_limit;
 mod persistence;
+#[cfg(feature = "tls")]
+mod tls;
+mod wire;

@@ -136,7 +136,7 @@ fn malloc_stats(cx: &mut Context, _: &mut Args) -> Outcome {
 }
 
 fn purge(cx: &mut Context, _: &mut Args) -> Outcome {
-    system::release_free_memory();
+    system::release_free_memory(true);
     cx.reply.ok();
     Ok(())
 }

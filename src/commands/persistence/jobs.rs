@@ -47,7 +47,7 @@ impl Context<'_> {
         self.apply_job_state();
         // Copying on write takes fresh memory, and one huge page can take a virtual machine tens of
         // milliseconds to supply, all inside a client's command.
-        let _small_pages = persistence.owns_process.load(SeqCst).then(SmallPages::enforce);
+        let _small_pages = self.config.owns_process.then(SmallPages::enforce);
         let (job, name, outcome) = match order {
             Order::Save(capture, mut walk) => {
                 (Job::Save, "Background saving", self.finish_save(&capture, &mut walk))

@@ -84,8 +84,6 @@ struct Origin {
 pub struct Persistence {
     pub(super) disk: Arc<dyn Disk>,
     pub log: AppendLog,
-    /// Whether the server may change settings of the whole process.
-    pub owns_process: AtomicBool,
     pub(super) jobs: Mutex<Jobs>,
     /// Signalled when a job is ordered, and when one ends.
     pub(super) jobs_changed: Condvar,
@@ -115,7 +113,6 @@ impl Persistence {
             jobs: Mutex::new(Jobs { saved_at: unix_millis, ..Jobs::default() }),
             jobs_changed: Condvar::new(),
             is_cancelled: false.into(),
-            owns_process: false.into(),
             keys_done: 0.into(),
             keys_total: 0.into(),
             folder: Mutex::default(),

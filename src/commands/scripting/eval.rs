@@ -55,7 +55,8 @@ pub const FAMILY: Family = Family {
                     .flags(NO_SCRIPT)
                     .doc("<YES|SYNC|NO>", "Only NO is accepted: there is no Lua debugger."),
             ],
-        ),
+        )
+        .doc("", "Manage cached scripts."),
     ],
 };
 

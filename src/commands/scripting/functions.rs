@@ -64,7 +64,8 @@ pub const FAMILY: Family = Family {
                     .tips(ANY_SHARD)
                     .doc("", "Stop a busy function that has not written."),
             ],
-        ),
+        )
+        .doc("", "Manage libraries of functions."),
     ],
 };
 
