@@ -127,7 +127,7 @@ impl<B: Bucket> Buckets<B> {
     }
 
     /// The first payload under `tag` that `is_wanted` accepts.
-    #[inline]
+    #[inline(always)]
     pub fn find(
         &self,
         tag: Tag,

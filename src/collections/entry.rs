@@ -65,7 +65,8 @@ impl Shape {
 
     #[inline]
     fn key_at(self) -> usize {
-        [7, 12, 13, 21][usize::from(self.flags >> 5 & 3)]
+        // 7, 12, 13 or 21, from a constant that stays in a register.
+        (0x150d_0c07 >> (self.flags >> 2 & 0x18)) & 0xff
     }
 
     #[inline]

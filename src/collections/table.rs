@@ -99,15 +99,23 @@ impl Segment {
 
 /// Where an entry is, until the next insertion or removal.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Position {
-    segment: u32,
-    slot: u32,
-}
+pub struct Position(NonZero<u64>);
 
+/// One word, so that an optional position is passed in a register.
 impl Position {
     #[inline]
     fn new(segment: usize, slot: usize) -> Self {
-        Self { segment: segment as u32, slot: slot as u32 }
+        Self(NonZero::<u64>::MIN | (segment as u64) << 32 | (slot as u64) << 1)
+    }
+
+    #[inline]
+    fn segment(self) -> usize {
+        (self.0.get() >> 32) as usize
+    }
+
+    #[inline]
+    fn slot(self) -> usize {
+        self.0.get() as u32 as usize >> 1
     }
 }
 
@@ -161,10 +169,10 @@ impl<V> Table<V> {
         unsafe { EntryRef::from_raw(address.pointer()) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn address(&self, position: Position) -> Address {
-        let buckets = &self.segments()[position.segment as usize].segment.buckets;
-        buckets.get(position.slot as usize).expect("the position is current")
+        let buckets = &self.segments()[position.segment()].segment.buckets;
+        buckets.get(position.slot()).expect("the position is current")
     }
 
     /// What a lookup of `hash` reads first.
@@ -183,7 +191,7 @@ impl<V> Table<V> {
         found.map_or(Lines::NONE, |(_, address)| Lines::starting_at(address.0 as usize))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, hash: u64, key: &[u8]) -> Option<(Position, EntryRef<'_, V>)> {
         let (number, placed) = self.locate(hash)?;
         let (slot, address) = placed
@@ -200,8 +208,8 @@ impl<V> Table<V> {
 
     /// Whatever is now at a position that may be out of date.
     pub fn entry_if_any(&self, position: Position) -> Option<EntryRef<'_, V>> {
-        let buckets = &self.segments().get(position.segment as usize)?.segment.buckets;
-        let slot = Some(position.slot as usize).filter(|&slot| slot < buckets.slots())?;
+        let buckets = &self.segments().get(position.segment())?.segment.buckets;
+        let slot = Some(position.slot()).filter(|&slot| slot < buckets.slots())?;
         buckets.get(slot).map(|address| self.view(address))
     }
 
@@ -230,7 +238,7 @@ impl<V> Table<V> {
     pub fn replace(&mut self, position: Position, entry: Entry<V>) -> Entry<V> {
         let old = self.address(position);
         let new = Address(Address::of(entry).0 | old.0 & Address::TIMED);
-        self.segment_mut(position.segment as usize).buckets.set(position.slot as usize, new);
+        self.segment_mut(position.segment()).buckets.set(position.slot(), new);
         // SAFETY: no slot holds the old address any more.
         unsafe { Entry::from_raw(old.pointer()) }
     }
@@ -241,7 +249,7 @@ impl<V> Table<V> {
         // SAFETY: the slot is pointed at the new entry before anything else can read it.
         let entry = unsafe { Entry::<V>::from_raw(old.pointer()) }.with_deadline(deadline);
         let new = Address(Address::of(entry).0 | old.0 & Address::TIMED);
-        self.segment_mut(position.segment as usize).buckets.set(position.slot as usize, new);
+        self.segment_mut(position.segment()).buckets.set(position.slot(), new);
     }
 
     /// Adds an entry whose key is absent. `hash_of` rehashes keys when a segment splits.
@@ -270,9 +278,9 @@ impl<V> Table<V> {
 
     #[inline]
     pub fn remove(&mut self, position: Position) -> Entry<V> {
-        let (number, address) = (position.segment as usize, self.address(position));
+        let (number, address) = (position.segment(), self.address(position));
         let left = self.resizing(number, |buckets| {
-            buckets.remove(position.slot as usize);
+            buckets.remove(position.slot());
             buckets.len()
         });
         self.len -= 1;
@@ -444,8 +452,8 @@ impl<V> Table<V> {
     #[inline]
     pub fn note_deadline(&mut self, position: Position, deadline: u64) {
         let address = self.address(position);
-        let segment = self.segment_mut(position.segment as usize);
-        segment.buckets.set(position.slot as usize, Address(address.0 | Address::TIMED));
+        let segment = self.segment_mut(position.segment());
+        segment.buckets.set(position.slot(), Address(address.0 | Address::TIMED));
         segment.earliest = segment.earliest.min(deadline);
     }
 

@@ -62,8 +62,15 @@ impl<'a> Args<'a> {
 
     /// Names the command that the request calls, and moves past its name.
     #[inline]
-    pub fn calling(self, command: &'a Listed) -> Self {
-        Self { command: Some(command), next: 1 + usize::from(command.parent.is_some()), ..self }
+    pub fn name_command(&mut self, command: &'a Listed) {
+        (self.command, self.next) = (Some(command), 1 + usize::from(command.parent.is_some()));
+    }
+
+    /// The same request after [`name_command`](Self::name_command).
+    #[inline]
+    pub fn calling(mut self, command: &'a Listed) -> Self {
+        self.name_command(command);
+        self
     }
 
     #[inline]
@@ -93,16 +100,16 @@ impl<'a> Args<'a> {
         self.spans.get(index).map(|span| span.of(self.buffer))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key_at(&self, index: usize) -> Key<'a> {
-        match self.hashes.get(index) {
-            Some(known) if known.get() != 0 => Key { bytes: self.get(index), hash: known.get() },
-            known => {
-                let key = self.keyspace.key(self.get(index));
-                known.inspect(|known| known.set(key.hash));
-                key
-            }
-        }
+        let known = self.hashes.get(index).map(Cell::get).filter(|&hash| hash != 0);
+        Key { bytes: self.get(index), hash: known.unwrap_or_else(|| self.hash_anew(index)) }
+    }
+
+    fn hash_anew(&self, index: usize) -> u64 {
+        let hash = self.keyspace.key(self.get(index)).hash;
+        self.hashes.get(index).inspect(|known| known.set(hash));
+        hash
     }
 
     /// Every word of the request.
@@ -145,7 +152,7 @@ impl<'a> Args<'a> {
         self.optional().ok_or(SYNTAX)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self) -> Outcome<Key<'a>> {
         self.bytes()?;
         Ok(self.key_at(self.next - 1))

@@ -102,7 +102,7 @@ impl<'a> Item<'a> {
     }
 
     /// For a hash, a time before which none of its fields falls due.
-    #[inline]
+    #[inline(always)]
     pub fn field_deadline(self) -> Option<u64> {
         match self.0.content() {
             Content::Inline { kind, bytes } if kind >> 2 == Type::Hash as u8 => {

@@ -3,6 +3,9 @@
 //! A unit with one shard waits for it while holding nothing. A unit with several only ever *tries*
 //! them, and lets go of all before it waits. The one holder of the token, the roamer, may wait for
 //! a shard while holding others. So at most one waiter holds anything, and nothing deadlocks.
+//!
+//! A server's only worker may *keep* all shards over a window of units, if it gets them without
+//! waiting. It never waits while it keeps them.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -28,6 +31,7 @@ pub(super) struct Locks<'k> {
     guards: Box<[Option<MutexGuard<'k, Shard>>]>,
     held: Vec<usize>,
     token: Option<MutexGuard<'k, ()>>,
+    keeps_all: bool,
 }
 
 impl<'k> Locks<'k> {
@@ -37,6 +41,7 @@ impl<'k> Locks<'k> {
             guards: keyspace.shards.iter().map(|_| None).collect(),
             held: Vec::new(),
             token: None,
+            keeps_all: false,
         }
     }
 
@@ -56,7 +61,7 @@ impl<'k> Locks<'k> {
     }
 
     /// A shard that the unit holds, or that it locks now because it roams.
-    #[inline]
+    #[inline(always)]
     pub fn shard(&mut self, shard: usize) -> &mut Shard {
         if self.guards[shard].is_none() {
             self.lock_on_the_way(shard);
@@ -64,16 +69,17 @@ impl<'k> Locks<'k> {
         self.guards[shard].as_mut().expect("the shard was just locked")
     }
 
+    #[inline(never)]
     fn lock_on_the_way(&mut self, shard: usize) {
         debug_assert!(
             self.is_roaming(),
             "a command touched a key that its table row does not declare"
         );
-        self.keep(shard, self.keyspace.shards[shard].lock());
+        self.hold(shard, self.keyspace.shards[shard].lock());
     }
 
     #[inline]
-    fn keep(&mut self, shard: usize, guard: MutexGuard<'k, Shard>) {
+    fn hold(&mut self, shard: usize, guard: MutexGuard<'k, Shard>) {
         self.guards[shard] = Some(guard);
         self.held.push(shard);
     }
@@ -81,14 +87,16 @@ impl<'k> Locks<'k> {
     #[inline]
     pub fn try_lock(&mut self, shard: usize) -> bool {
         self.guards[shard].is_some()
-            || self.keyspace.shards[shard].try_lock().map(|guard| self.keep(shard, guard)).is_some()
+            || self.keyspace.shards[shard].try_lock().map(|guard| self.hold(shard, guard)).is_some()
     }
 
     #[inline]
     pub fn lock_one(&mut self, shard: usize) -> Result<(), Busy> {
-        debug_assert!(self.holds_nothing());
-        let guard = self.wait_for(&self.keyspace.shards[shard])?;
-        self.keep(shard, guard);
+        if !self.keeps_all {
+            debug_assert!(self.holds_nothing());
+            let guard = self.wait_for(&self.keyspace.shards[shard])?;
+            self.hold(shard, guard);
+        }
         Ok(())
     }
 
@@ -108,8 +116,35 @@ impl<'k> Locks<'k> {
         Ok(false)
     }
 
+    /// Holds every shard until [`stop_keeping`](Self::stop_keeping), if none is taken.
+    pub fn try_keep_all(&mut self) {
+        self.keeps_all = (0..self.guards.len()).all(|shard| self.try_lock(shard));
+        self.release();
+    }
+
+    #[inline]
+    pub fn stop_keeping(&mut self) {
+        if std::mem::take(&mut self.keeps_all) {
+            self.release();
+        }
+    }
+
+    /// Looks at a shard between units, unless another thread has it.
+    #[inline(always)]
+    pub fn glance<R>(&self, shard: usize, look: impl FnOnce(&Shard) -> Option<R>) -> Option<R> {
+        let guard;
+        look(match self.held(shard) {
+            Some(kept) => kept,
+            None => {
+                guard = self.keyspace.shards[shard].try_lock()?;
+                &guard
+            }
+        })
+    }
+
     /// Takes the token, and returns the time at which this unit stands still.
     pub fn roam(&mut self) -> Result<u64, Busy> {
+        self.stop_keeping();
         debug_assert!(self.holds_nothing());
         self.token = Some(self.wait_for(&self.keyspace.token)?);
         // Others read the time and then `roamer_time`. Whoever misses this store has therefore
@@ -140,6 +175,9 @@ impl<'k> Locks<'k> {
 
     #[inline]
     pub fn release(&mut self) {
+        if self.keeps_all {
+            return;
+        }
         while let Some(shard) = self.held.pop() {
             self.guards[shard] = None;
         }

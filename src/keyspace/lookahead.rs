@@ -1,5 +1,6 @@
 //! Prefetching into collections, whose members lie several dependent loads past their entry.
 
+use super::shard::Shard;
 use super::{Key, Unit};
 use crate::collections::Lines;
 use crate::collections::entry::Content;
@@ -32,7 +33,10 @@ impl Unit<'_> {
     ) {
         while !reads.is_empty() {
             for run in reads.chunk_by_mut(|left, right| left.key_hash == right.key_hash) {
-                self.advance(Key { bytes: word(run[0].key), hash: run[0].key_hash }, run, &word);
+                let key = Key { bytes: word(run[0].key), hash: run[0].key_hash };
+                self.locks.glance(self.keyspace.shard_of(key.hash), |shard| {
+                    self.advance(shard, key, run, &word)
+                });
             }
             reads.retain_mut(|read| {
                 let (lines, goes_on) = std::mem::replace(&mut read.next, (Lines::NONE, false));
@@ -45,11 +49,11 @@ impl Unit<'_> {
     #[inline]
     fn advance<'w, Word: Copy>(
         &self,
+        shard: &Shard,
         key: Key,
         reads: &mut [CollectionRead<Word>],
         word: impl Fn(Word) -> &'w [u8],
     ) -> Option<()> {
-        let shard = self.keyspace.shards[self.keyspace.shard_of(key.hash)].try_lock()?;
         let table = &shard.db(self.selected)?.data.table;
         match table.find(self.keyspace.table_hash(key.hash), key.bytes)?.1.content() {
             Content::Inline { bytes, .. } => reads[0].next = (Lines::of(bytes), false),

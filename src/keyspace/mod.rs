@@ -98,7 +98,10 @@ pub struct Keyspace {
 impl Keyspace {
     pub fn new(clients: Arc<Clients>) -> Self {
         // Enough shards that workers seldom meet, and few enough that taking all is quick.
-        let count = (clients.doorbells.len() * 64).next_power_of_two().clamp(64, 1024);
+        let count = match clients.doorbells.len() {
+            1 => 8,
+            workers => (workers * 64).next_power_of_two().min(1024),
+        };
         let clock = Clock::default();
         Self {
             shards: (0..count).map(|_| CachePadded::default()).collect(),

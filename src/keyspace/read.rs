@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use super::shard::Footprint;
 use super::{Event, Item, Key, Unit, WrongType};
 use crate::clients::stats::Stat;
 use crate::collections::table::Position;
@@ -22,26 +21,9 @@ pub enum Lookup {
 }
 
 impl Unit<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&mut self, key: Key, lookup: Lookup) -> Option<Position> {
-        let hash = self.keyspace.table_hash(key.hash);
-        self.shard(key.hash);
-        let found = match self.held_db(key.hash).and_then(|db| db.data.table.find(hash, key.bytes))
-        {
-            Some((position, entry)) => {
-                let due =
-                    |deadline: Option<u64>| deadline.is_some_and(|deadline| deadline < self.now);
-                if due(entry.deadline()) || due(Item(entry).field_deadline()) {
-                    self.expire_on_access(key, position)
-                } else {
-                    if self.touches && matches!(lookup, Lookup::Read | Lookup::Write) {
-                        self.note_use(entry, lookup);
-                    }
-                    Some(position)
-                }
-            }
-            None => None,
-        };
+        let found = self.find_alive(key.bytes, key.hash, lookup);
         if matches!(lookup, Lookup::Read | Lookup::Inspect) {
             self.stats.add(if found.is_some() { Stat::Hits } else { Stat::Misses }, 1);
             if found.is_none() {
@@ -51,17 +33,28 @@ impl Unit<'_> {
         found
     }
 
-    #[inline]
+    /// Takes the key in parts, which are passed in registers.
+    #[inline(never)]
+    fn find_alive(&mut self, bytes: &[u8], hash: u64, lookup: Lookup) -> Option<Position> {
+        self.shard(hash);
+        let (position, entry) =
+            self.held_db(hash)?.data.table.find(self.keyspace.table_hash(hash), bytes)?;
+        let is_due = |deadline: Option<u64>| deadline.is_some_and(|deadline| deadline < self.now);
+        if is_due(entry.deadline()) || is_due(Item(entry).field_deadline()) {
+            return self.expire_on_access(Key { bytes, hash }, position);
+        }
+        if self.touches && matches!(lookup, Lookup::Read | Lookup::Write) {
+            self.note_use(entry, lookup);
+        }
+        Some(position)
+    }
+
+    #[inline(always)]
     pub(super) fn item_at(&self, key: Key, position: Position) -> Item<'_> {
         Item(self.held_db(key.hash).expect("the key was found").data.table.entry(position))
     }
 
-    #[inline]
-    pub(super) fn footprint_at(&self, key: Key, position: Position) -> Footprint {
-        Footprint::of(self.item_at(key, position))
-    }
-
-    #[inline]
+    #[inline(always)]
     pub fn lookup(&mut self, key: Key, lookup: Lookup) -> Option<Item<'_>> {
         self.find(key, lookup).map(|position| self.item_at(key, position))
     }

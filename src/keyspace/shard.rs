@@ -31,6 +31,7 @@ impl Shard {
         if number == 0 { &mut self.first } else { self.other_mut(number) }
     }
 
+    #[inline(never)]
     fn other_mut(&mut self, number: usize) -> &mut Db {
         self.others.entry(number).or_default()
     }
@@ -131,7 +132,7 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    #[inline]
+    #[inline(always)]
     pub fn of(item: Item) -> Self {
         Self {
             bytes: item.used_bytes(),

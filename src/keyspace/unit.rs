@@ -100,11 +100,27 @@ impl<'k> Unit<'k> {
     /// Starts a unit that touches no key.
     #[inline]
     pub fn lock_nothing(&mut self) {
+        // Such a unit may wait for a thread that needs the shards.
+        self.locks.stop_keeping();
         self.now = self.keyspace.now.load(SeqCst);
     }
 
-    /// Starts a unit on one key, in any database.
+    /// Readies for `units` in a row, which [`end_window`](Self::end_window) must follow. A lone
+    /// worker takes its few shards once for all of them, rather than three times for each.
     #[inline]
+    pub fn begin_window(&mut self, units: usize) {
+        if self.keyspace.shards.len() <= 3 * units && self.keyspace.clients.doorbells.len() == 1 {
+            self.locks.try_keep_all();
+        }
+    }
+
+    #[inline]
+    pub fn end_window(&mut self) {
+        self.locks.stop_keeping();
+    }
+
+    /// Starts a unit on one key, in any database.
+    #[inline(always)]
     pub fn lock_key(&mut self, key: Key) -> Result<(), Busy> {
         self.locks.lock_one(self.keyspace.shard_of(key.hash))?;
         self.settle(&[key])
@@ -140,7 +156,7 @@ impl<'k> Unit<'k> {
     }
 
     /// Reads the time, and falls back to roaming if the keys turn out to need it.
-    #[inline]
+    #[inline(always)]
     fn settle(&mut self, keys: &[Key]) -> Result<(), Busy> {
         self.now = self.keyspace.now.load(SeqCst);
         let roamer_time = self.keyspace.roamer_time.load(SeqCst);
@@ -172,20 +188,20 @@ impl<'k> Unit<'k> {
     /// Starts a unit of upkeep on one shard. It acts on no deadline that a roamer has yet to see.
     pub(super) fn lock_for_upkeep(&mut self, shard: usize) -> Result<(), Busy> {
         self.locks.lock_one(shard)?;
-        self.lock_nothing();
+        self.now = self.keyspace.now.load(SeqCst);
         self.now = self.now.min(self.keyspace.roamer_time.load(SeqCst));
         Ok(())
     }
 
     /// Publishes what the unit did, to the journal and to other clients, and then unlocks.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self) {
         self.commit();
         self.locks.release();
     }
 
     /// Publishes what the unit has done so far, and keeps its locks.
-    #[inline]
+    #[inline(always)]
     pub fn commit(&mut self) {
         if !self.effects.is_empty() {
             self.effects.move_to(&self.keyspace.journal);
@@ -239,23 +255,23 @@ impl<'k> Unit<'k> {
         for hashes in hashes.chunks(BATCH) {
             let mut wanted = [Lines::NONE; BATCH];
             for (lines, &hash) in wanted.iter_mut().zip(hashes) {
-                if let Some(shard) = self.keyspace.shards[self.keyspace.shard_of(hash)].try_lock()
-                    && let Some(db) = shard.db(db)
-                {
-                    *lines = locate(&db.data.table, self.keyspace.table_hash(hash));
-                }
+                let look = |shard: &Shard| {
+                    Some(locate(&shard.db(db)?.data.table, self.keyspace.table_hash(hash)))
+                };
+                *lines =
+                    self.locks.glance(self.keyspace.shard_of(hash), look).unwrap_or(Lines::NONE);
             }
             wanted[..hashes.len()].iter().for_each(|lines| lines.prefetch());
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn shard(&mut self, hash: u64) -> &mut Shard {
         self.locks.shard(self.keyspace.shard_of(hash))
     }
 
     /// The selected database's part in the shard of `hash`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn db(&mut self, hash: u64) -> &mut Db {
         let selected = self.selected;
         self.shard(hash).db_mut(selected)

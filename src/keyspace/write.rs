@@ -1,5 +1,5 @@
-//! The one write path. Every change to an entry passes through `before_change` and `after_change`,
-//! and every change that a client could notice passes through `signal`.
+//! The one write path. Every change to an entry that a snapshot or the sums must know of passes
+//! through `before_change` and `after_change`, and every change that a client could notice passes through `signal`.
 
 use super::item::kind_of;
 use super::shard::Footprint;
@@ -8,7 +8,7 @@ use crate::clients::stats::Stat;
 use crate::collections::entry::{Content, Entry};
 use crate::collections::table::Position;
 use crate::config::EventClasses;
-use crate::types::{Form, MAX_INLINE, Str, Type, Value, string};
+use crate::types::{Form, Hash, MAX_INLINE, Str, Type, Value, string};
 
 /// What a write does to the key's deadline.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,7 +82,7 @@ impl Unit<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn set(&mut self, key: Key, payload: Payload, expiry: Expiry, event: Event) {
         let found = self.find(key, Lookup::Write);
         if let Some(position) = found
@@ -162,7 +162,7 @@ impl Unit<'_> {
     }
 
     /// Writes an entry, over the one at `found` if there is one, and tells nobody.
-    #[inline]
+    #[inline(always)]
     pub(super) fn put(
         &mut self,
         key: Key,
@@ -170,6 +170,35 @@ impl Unit<'_> {
         payload: Payload,
         expiry: Expiry,
     ) {
+        if let (Some(position), Payload::Packed(of, form, bytes)) = (found, &payload)
+            && self.overwrite_in_place(key.hash, position, (*of, *form), bytes, expiry)
+        {
+            return;
+        }
+        self.put_anew(key, found, payload, expiry);
+    }
+
+    /// The common write, which keeps the entry's allocation and deadline and so changes no sum.
+    #[inline]
+    fn overwrite_in_place(
+        &mut self,
+        hash: u64,
+        position: Position,
+        (of, form): (Type, Form),
+        bytes: &[u8],
+        expiry: Expiry,
+    ) -> bool {
+        let data = &mut self.db(hash).data;
+        let deadline = data.table.entry(position).deadline();
+        let may_have_field_deadlines = data.totals.with_expiring_fields > 0
+            || (of == Type::Hash && Hash::packed_earliest_deadline(form, bytes).is_some());
+        data.owed_as.is_none()
+            && !may_have_field_deadlines
+            && (expiry == Expiry::Keep || expiry == deadline.into())
+            && data.table.overwrite(position, kind_of(of, form), bytes, deadline)
+    }
+
+    fn put_anew(&mut self, key: Key, found: Option<Position>, payload: Payload, expiry: Expiry) {
         let old = found.map(|position| (position, self.before_change(key, position)));
         let deadline = match expiry {
             Expiry::Keep => old.and_then(|(_, footprint)| footprint.deadline),
@@ -260,7 +289,7 @@ impl Unit<'_> {
     }
 
     /// Records `count` changes that a command made to a key, and tells all who care.
-    #[inline]
+    #[inline(always)]
     pub(super) fn changed(&mut self, key: Key, event: Event, count: usize) {
         self.count_changes(count);
         self.signal(key, self.client);
@@ -275,7 +304,7 @@ impl Unit<'_> {
     }
 
     /// Tells watchers, blocked clients and caching clients that the client `by` changed a key.
-    #[inline]
+    #[inline(always)]
     pub(super) fn signal(&mut self, key: Key, by: crate::clients::ClientId) {
         if self.db(key.hash).is_observed() {
             self.signal_observers(key);

@@ -65,27 +65,30 @@ impl<'s> Window<'s> {
         may_go_on: impl Fn(&Context) -> bool,
     ) -> Progress {
         let stop = self.parse(cx, parser, input);
+        cx.db.begin_window(self.prefetched.len());
         self.prefetch(cx, input);
         let keyspace = &cx.server.keyspace;
         let mut consumed = 0;
         for Pending { command, words, end } in &self.requests {
-            let args =
+            let mut args =
                 Args::new(keyspace, input, &self.spans[words.clone()], &self.hashes[words.clone()]);
-            if words.is_empty() || cx.dispatch(*command, args) {
+            if words.is_empty() || cx.dispatch(*command, &mut args) {
                 consumed = *end;
             }
             if !may_go_on(cx) {
                 // What the parser remembers is about a later request than the next.
                 *parser = RequestParser::default();
+                cx.db.end_window();
                 return Progress { consumed, needs_input: false };
             }
         }
+        cx.db.end_window();
         match stop {
             Stop::Full => {}
             Stop::Incomplete => return Progress { consumed, needs_input: true },
             Stop::Unquoted(request, end) => {
-                let args = Args::of(keyspace, &request);
-                if args.len() == 0 || cx.dispatch(cx.server.commands.resolve(&args), args) {
+                let mut args = Args::of(keyspace, &request);
+                if args.len() == 0 || cx.dispatch(cx.server.commands.resolve(&args), &mut args) {
                     consumed = end;
                 }
             }
@@ -171,7 +174,7 @@ impl<'s> Window<'s> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn likely_hash(command: Option<&Listed>, args: &Args) -> Option<u64> {
     let index = command?.likely_key;
     (1..args.len()).contains(&index).then(|| args.key_at(index).hash)

@@ -10,7 +10,7 @@ use crate::keyspace::Gate;
 /// Reading the clock twice costs as much as a quick command, so after their first calls those are
 /// timed one time in `TIMING_INTERVAL`, unless they could be slow enough to log.
 const ALWAYS_TIMED_CALLS: u64 = 128;
-const TIMING_INTERVAL: u64 = 61;
+const TIMING_INTERVAL: u64 = 64;
 const BRIEF_REQUEST_BYTES: usize = 1024;
 const BRIEF_MICROS: u64 = 1000;
 
@@ -56,7 +56,7 @@ impl Context<'_> {
         succeeded
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn run_handler(&mut self, args: &mut Args) -> bool {
         let (command, mark, changes) = (args.command(), self.reply.mark(), self.db.changes());
         let outcome = (command.handler)(self, args);

@@ -13,12 +13,12 @@ use super::table::{Listed, Locking, flag};
 use super::{Args, Context, transactions};
 use crate::keyspace::{Busy, Key};
 
-impl<'s> Context<'s> {
+impl Context<'_> {
     /// Runs one request from the current client as a unit of its own, and writes the reply.
     /// `command` is what the request resolves to. Gives `false` if the request must be offered
     /// again later, in which case the client is left waiting.
     #[inline]
-    pub fn dispatch(&mut self, command: Option<&'s Listed>, args: Args) -> bool {
+    pub fn dispatch<'a>(&mut self, command: Option<&'a Listed>, args: &mut Args<'a>) -> bool {
         if self.client.modes.replies == Replies::On {
             return self.admit_and_run(command, args);
         }
@@ -41,19 +41,19 @@ impl<'s> Context<'s> {
     }
 
     #[inline]
-    fn admit_and_run(&mut self, command: Option<&'s Listed>, args: Args) -> bool {
+    fn admit_and_run<'a>(&mut self, command: Option<&'a Listed>, args: &mut Args<'a>) -> bool {
         self.client.last_command = command.map(|command| command.id);
         let Some(command) = command else {
-            self.reject(None, &args, unknown_command(&self.server.commands, &args));
+            self.reject(None, args, unknown_command(&self.server.commands, args));
             return true;
         };
-        let mut args = args.calling(command);
+        args.name_command(command);
         loop {
             let gates = self.server.keyspace.gates.closed();
-            match self.admit(command, &args, gates) {
+            match self.admit(command, args, gates) {
                 Ok(Verdict::Run) => {}
                 Ok(Verdict::Queue) => {
-                    transactions::queue(self, &args);
+                    transactions::queue(self, args);
                     return true;
                 }
                 Ok(Verdict::Postpone) => {
@@ -61,12 +61,12 @@ impl<'s> Context<'s> {
                     return false;
                 }
                 Err(error) => {
-                    self.reject(Some(command), &args, error);
+                    self.reject(Some(command), args, error);
                     return true;
                 }
             }
             // A pause or a change of role holds every shard, so what is seen after locking is final.
-            if self.lock_for(command, &args).is_ok() && self.server.keyspace.gates.closed() == gates
+            if self.lock_for(command, args).is_ok() && self.server.keyspace.gates.closed() == gates
             {
                 break;
             }
@@ -76,7 +76,7 @@ impl<'s> Context<'s> {
         if self.client.modes.replies == Replies::On {
             self.deliver_mail();
         }
-        self.call(&mut args);
+        self.call(args);
         self.finish_unit();
         if self.client.modes.caching.is_some() {
             self.end_caching_choice(command);
@@ -84,7 +84,7 @@ impl<'s> Context<'s> {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn lock_for(&mut self, command: &Listed, args: &Args) -> Result<(), Busy> {
         match command.locking {
             Locking::Key(index) => self.db.lock_key(args.key_at(index)),
@@ -103,7 +103,7 @@ impl<'s> Context<'s> {
     }
 
     /// Serves the clients that the unit has unblocked, and ends it.
-    #[inline]
+    #[inline(always)]
     pub fn finish_unit(&mut self) {
         if self.db.has_ready_keys() {
             self.serve_waiters();

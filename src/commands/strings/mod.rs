@@ -12,7 +12,7 @@ use super::prelude::*;
 use crate::keyspace::Item;
 
 /// Replies with a string, or null if there is none. A long one is not copied.
-#[inline]
+#[inline(always)]
 fn reply_string(reply: &mut Reply, item: Option<Item>) -> Outcome {
     match item.and_then(Item::shared_string) {
         Some(bytes) => reply.shared_bulk(bytes),

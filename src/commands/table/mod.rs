@@ -140,18 +140,39 @@ impl Listed {
 
 const INDEX_SLOTS: usize = 1024;
 
+/// A lower-case name that clients use, and its command's id.
+struct Name {
+    text: Box<[u8]>,
+    fingerprint: u64,
+    /// Whether an equal fingerprint and length prove a name equal in any letter case.
+    is_short_word: bool,
+    id: usize,
+}
+
 pub struct Table {
     commands: Vec<Listed>,
-    /// Open-addressed: the lower-case name that clients use, and the command's id.
-    index: Box<[Option<(Box<[u8]>, usize)>; INDEX_SLOTS]>,
+    /// Open-addressed by fingerprint.
+    index: Box<[Option<Name>; INDEX_SLOTS]>,
+}
+
+/// A name's first and last bytes, which up to a length of eight are all, with letters lowered.
+#[inline(always)]
+fn fingerprint(name: &[u8]) -> u64 {
+    let bytes = match (name.first_chunk(), name.last_chunk(), name) {
+        (Some(&first), Some(&last), _) => {
+            u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last))
+        }
+        (.., [first, .., last] | [first @ last]) => {
+            u32::from_le_bytes([*first, name[name.len() / 2], *last, 0]).into()
+        }
+        _ => 0,
+    };
+    bytes | 0x2020_2020_2020_2020
 }
 
 #[inline]
-fn index_slot(name: &[u8]) -> usize {
-    name.iter()
-        .take(12)
-        .fold(name.len(), |hash, byte| hash.wrapping_mul(31).wrapping_add(usize::from(byte | 0x20)))
-        % INDEX_SLOTS
+fn index_slot(fingerprint: u64) -> usize {
+    (fingerprint.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - INDEX_SLOTS.ilog2())) as usize
 }
 
 impl Table {
@@ -194,11 +215,14 @@ impl Table {
             }
         }
         let mut index = Box::new([const { None }; INDEX_SLOTS]);
-        for (name, id) in names {
-            let slot = (index_slot(&name)..)
+        for (text, id) in names {
+            let (fingerprint, is_short_word) =
+                (fingerprint(&text), text.len() <= 8 && text.iter().all(u8::is_ascii_alphabetic));
+            let slot = (index_slot(fingerprint)..)
                 .map(|slot| slot % INDEX_SLOTS)
                 .find(|&slot| index[slot].is_none());
-            index[slot.expect("the index has spare slots")] = Some((name, id));
+            index[slot.expect("the index has spare slots")] =
+                Some(Name { text, fingerprint, is_short_word, id });
         }
         Ok(Self { commands, index })
     }
@@ -211,29 +235,30 @@ impl Table {
 
     /// The commands that clients can call, without their subcommands.
     pub fn callable(&self) -> impl Iterator<Item = &Listed> {
-        self.index.iter().flatten().map(|&(_, id)| &self.commands[id])
+        self.index.iter().flatten().map(|name| &self.commands[name.id])
     }
 
     pub fn children(&self, parent: &Listed) -> &[Listed] {
         &self.commands[parent.children.clone()]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn named(&self, name: &[u8]) -> Option<&Listed> {
-        let mut slot = index_slot(name);
+        let fingerprint = fingerprint(name);
+        let mut slot = index_slot(fingerprint);
         loop {
-            let (lower, id) = self.index[slot].as_ref()?;
-            if lower.len() == name.len()
-                && lower.iter().zip(name).all(|(lower, byte)| *lower == byte.to_ascii_lowercase())
+            let known = self.index[slot].as_ref()?;
+            if (known.fingerprint, known.text.len()) == (fingerprint, name.len())
+                && (known.is_short_word || known.text.eq_ignore_ascii_case(name))
             {
-                return Some(&self.commands[*id]);
+                return Some(&self.commands[known.id]);
             }
             slot = (slot + 1) % INDEX_SLOTS;
         }
     }
 
     /// The command or subcommand that a request calls.
-    #[inline]
+    #[inline(always)]
     pub fn resolve(&self, args: &Args) -> Option<&Listed> {
         let command = self.named(args.try_get(0)?)?;
         if command.children.is_empty() || args.len() == 1 {
