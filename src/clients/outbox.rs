@@ -9,8 +9,21 @@ use super::{ClientHandle, ClientId, Clients, Mail, Subscription};
 
 enum Outgoing {
     Mail(Arc<ClientHandle>, Mail),
-    Message { kind: Subscription, channel: Vec<u8>, payload: Vec<u8> },
-    Changed { key: Bytes, by: ClientId },
+    Message {
+        kind: Subscription,
+        channel: Vec<u8>,
+        payload: Vec<u8>,
+    },
+    Changed {
+        key: Bytes,
+        by: ClientId,
+    },
+    /// In order with the changes, so that a unit's write does not void its own later read.
+    Read {
+        key: Box<[u8]>,
+        by: ClientId,
+        max_keys: usize,
+    },
     Flushed,
 }
 
@@ -29,6 +42,11 @@ impl Outbox {
     /// Tells clients that track `key` that the client `by` changed it.
     pub fn invalidate(&mut self, key: &[u8], by: ClientId) {
         self.0.push(Outgoing::Changed { key: Bytes::copy_from_slice(key), by });
+    }
+
+    /// Notes that a caching client has read `key`, and keeps no more than `max_keys` tracked.
+    pub fn track(&mut self, key: &[u8], by: ClientId, max_keys: usize) {
+        self.0.push(Outgoing::Read { key: key.into(), by, max_keys });
     }
 
     pub fn invalidate_all(&mut self) {
@@ -50,6 +68,10 @@ impl Outbox {
                 }
                 Outgoing::Changed { key, by } => {
                     clients.tracking.invalidate(clients, key, by, &mut broadcasts)
+                }
+                Outgoing::Read { key, by, max_keys } => {
+                    clients.tracking.remember(key, by);
+                    clients.tracking.trim(clients, max_keys);
                 }
                 Outgoing::Flushed => clients.tracking.invalidate_all(clients),
             }

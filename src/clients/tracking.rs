@@ -97,8 +97,8 @@ impl Tracking {
     }
 
     /// Notes that `client` has read `key`. The caller holds the key's shard.
-    pub fn remember(&self, key: &[u8], client: ClientId) {
-        self.state.lock().readers.entry(key.into()).or_default().insert(client);
+    pub(super) fn remember(&self, key: Box<[u8]>, client: ClientId) {
+        self.state.lock().readers.entry(key).or_default().insert(client);
     }
 
     /// Invalidates keys until no more than `max_keys` are tracked; 0 sets no limit.

@@ -49,3 +49,21 @@ impl Context<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::transcript;
+
+    #[test]
+    fn a_pause_of_writes_lets_reads_through() {
+        transcript(
+            r#"
+            CLIENT PAUSE 100000 WRITE => OK
+            bob: SET k v              => (blocks)
+            GET k                     => (nil)
+            CLIENT UNPAUSE            => OK
+            bob:                      => OK
+            "#,
+        );
+    }
+}

@@ -163,3 +163,39 @@ fn numpat(cx: &mut Context, _: &mut Args) -> Outcome {
     cx.reply.count(cx.server.clients.pubsub.topic_count(Pattern));
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::transcript;
+
+    #[test]
+    fn messages_reach_channels_and_patterns() {
+        transcript(
+            r#"
+            bob: SUBSCRIBE news   => ["subscribe", "news", 1]
+            bob: PSUBSCRIBE n?ws  => ["psubscribe", "n?ws", 2]
+            bob: GET k            => (error) ERR Can't execute 'get'*
+            PUBLISH news hi       => 2
+            bob:                  => ["message", "news", "hi"]
+            bob:                  => ["pmessage", "n?ws", "news", "hi"]
+            SPUBLISH news hi      => 0
+            bob: UNSUBSCRIBE      => ["unsubscribe", "news", 1]
+            PUBSUB NUMSUB news    => ["news", 0]
+            "#,
+        );
+    }
+
+    #[test]
+    fn keyspace_events_follow_writes_and_expiry() {
+        transcript(
+            r#"
+            config notify-keyspace-events KA
+            bob: SUBSCRIBE __keyspace@0__:k => *
+            SET k v PX 1                    => OK
+            bob:                            => ["message", "__keyspace@0__:k", "set"]
+            bob:                            => ["message", "__keyspace@0__:k", "expire"]
+            bob:                            => ["message", "__keyspace@0__:k", "expired"]
+            "#,
+        );
+    }
+}

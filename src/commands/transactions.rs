@@ -199,3 +199,48 @@ fn unwatch(cx: &mut Context, _: &mut Args) -> Outcome {
     cx.reply.ok();
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::transcript;
+
+    #[test]
+    fn an_error_while_queueing_aborts_and_one_while_running_does_not() {
+        transcript(
+            r#"
+            MULTI        => OK
+            SET a 1      => QUEUED
+            GET          => (error) ERR wrong number*
+            EXEC         => (error) EXECABORT *
+            MULTI        => OK
+            SET a x      => QUEUED
+            INCR a       => QUEUED
+            SELECT 1     => QUEUED
+            EXEC         => [OK, (error) ERR value is not an integer*, OK]
+            EXISTS a     => 0
+            "#,
+        );
+    }
+
+    #[test]
+    fn expiry_voids_a_watch_only_if_the_key_was_alive_for_it() {
+        transcript(
+            r#"
+            DEBUG SET-ACTIVE-EXPIRE 0 => OK
+            SET stale v PX 1          => OK
+            sleep 5
+            SELECT 1                  => OK
+            WATCH stale               => OK
+            SWAPDB 0 1                => OK
+            MULTI                     => OK
+            EXEC                      => []
+            SET live v                => OK
+            WATCH live                => OK
+            bob: SELECT 1             => OK
+            bob: PEXPIRE live 1       => 1
+            MULTI                     => OK
+            EXEC                      => (nil)
+            "#,
+        );
+    }
+}

@@ -52,12 +52,12 @@ impl Unit<'_> {
     /// Ends a watch, and tells whether the key has stayed as it was. Falling due is a change.
     pub fn unwatch(&mut self, watch: &Watch) -> bool {
         self.in_db(watch.db, |unit| {
-            let mut is_intact = unit.find(watch.key(), Lookup::Silent).is_some() == watch.existed;
+            let mut is_intact = true;
             unit.db(watch.hash).unobserve(&watch.bytes, |observers| {
                 observers.watched.watchers -= 1;
                 is_intact &= observers.watched.version == watch.version;
             });
-            is_intact
+            is_intact && unit.find(watch.key(), Lookup::Silent).is_some() == watch.existed
         })
     }
 }

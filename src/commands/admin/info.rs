@@ -216,6 +216,7 @@ fn stats(cx: &mut Context, report: &mut Report) {
     }
     report.field("latest_fork_usec", 0);
     report.field("total_forks", 0);
+    report.field("migrate_cached_sockets", 0);
     let (count, longest, sum) = server.observatory.slow_log.lock().totals;
     report.field("slowlog_commands_count", count);
     report.field(

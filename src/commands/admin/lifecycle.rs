@@ -34,7 +34,12 @@ fn lolwut(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 fn time(cx: &mut Context, _: &mut Args) -> Outcome {
-    let micros = cx.server.keyspace.clock.unix_micros();
+    // Time stands still within a transaction or script.
+    let micros = if cx.caller == Caller::Client {
+        cx.server.keyspace.clock.unix_micros()
+    } else {
+        cx.db.now() * 1000
+    };
     cx.reply.array(2);
     cx.reply.bulk_int(micros / 1_000_000);
     cx.reply.bulk_int(micros % 1_000_000);

@@ -86,8 +86,9 @@ impl Context<'_> {
             if args.command().has(flag::FAST) { "fast-command" } else { "command" },
             duration,
         );
-        if duration.as_micros() as u64 >= self.config.slowlog_log_slower_than as u64 {
-            self.log_slow(args, duration);
+        // A command that blocks is logged when it is served.
+        if self.client.wait.is_none() {
+            self.log_if_slow(args, duration);
         }
     }
 

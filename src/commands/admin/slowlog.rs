@@ -48,11 +48,17 @@ pub(super) struct SlowLog {
 }
 
 impl Context<'_> {
-    #[cold]
-    pub(super) fn log_slow(&mut self, args: &Args, duration: Duration) {
-        if args.command().has(SKIP_SLOWLOG) || self.client.wait.is_some() {
-            return;
+    #[inline]
+    pub(in crate::commands) fn log_if_slow(&mut self, args: &Args, duration: Duration) {
+        if duration.as_micros() as u64 >= self.config.slowlog_log_slower_than as u64
+            && !args.command().has(SKIP_SLOWLOG)
+        {
+            self.log_slow(args, duration);
         }
+    }
+
+    #[cold]
+    fn log_slow(&mut self, args: &Args, duration: Duration) {
         let (max_words, max_bytes) =
             (self.config.slowlog_entry_max_argc, self.config.slowlog_entry_max_string_len);
         let shown = if args.len() > max_words { max_words - 1 } else { args.len() };
@@ -128,6 +134,19 @@ mod tests {
             SLOWLOG GET 1                        => *["AUTH", "(redacted)", "(redacted)"]*
             CONFIG SET requirepass hunter2       => OK
             SLOWLOG GET 1                        => *["CONFIG", "SET", "requirepass", "(redacted)"]*
+            "#,
+        );
+    }
+
+    #[test]
+    fn a_blocked_command_is_logged_once_it_is_served() {
+        transcript(
+            r#"
+            config slowlog-log-slower-than 0
+            bob: BLPOP q 0  => (blocks)
+            RPUSH q v       => 1
+            bob:            => ["q", "v"]
+            SLOWLOG GET 1   => *["BLPOP", "q", "0"]*
             "#,
         );
     }

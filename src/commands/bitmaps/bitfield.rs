@@ -149,7 +149,7 @@ pub(super) fn bitfield(cx: &mut Context, args: &mut Args) -> Outcome {
         return Err(error("ERR BITFIELD_RO only supports the GET subcommand"));
     }
     let mut guard = cx.db.get_or_create::<Str>(key)?;
-    let mut changes = usize::from(len > guard.len());
+    let (has_grown, mut changes) = (len > guard.len(), 0);
     let string = guard.edit().padded_to(len);
     for operation in &operations {
         let old = operation.read(string);
@@ -171,7 +171,7 @@ pub(super) fn bitfield(cx: &mut Context, args: &mut Args) -> Outcome {
             None => cx.reply.null(),
         }
     }
-    guard.changed(SETBIT, changes);
+    guard.changed(SETBIT, changes.max(has_grown.into()));
     Ok(())
 }
 

@@ -177,3 +177,41 @@ pub(super) fn trackinginfo(cx: &mut Context, _: &mut Args) -> Outcome {
         .bulks(caching.map_or(&BTreeSet::new(), |caching| &caching.tracker.prefixes));
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::transcript;
+
+    #[test]
+    fn a_transactions_write_does_not_void_its_later_read() {
+        transcript(
+            r#"
+            HELLO 3              => *
+            CLIENT TRACKING ON   => OK
+            MULTI                => OK
+            SET k 1              => QUEUED
+            GET k                => QUEUED
+            EXEC                 => [OK, "1"]
+            PING                 => PONG
+            bob: SET k 2         => OK
+                                 => >["invalidate", ["k"]]
+            "#,
+        );
+    }
+
+    #[test]
+    fn a_broadcast_covers_its_prefix_and_flushes() {
+        transcript(
+            r#"
+            HELLO 3                                  => *
+            CLIENT TRACKING ON BCAST PREFIX a PREFIX ab => (error) ERR Prefix 'a' overlaps*
+            CLIENT TRACKING ON BCAST PREFIX a NOLOOP => OK
+            SET a0 mine                              => OK
+            bob: MSET a1 x b1 x                      => OK
+                                                     => >["invalidate", ["a1"]]
+            bob: FLUSHALL                            => OK
+                                                     => >["invalidate", (nil)]
+            "#,
+        );
+    }
+}

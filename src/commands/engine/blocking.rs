@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Instant;
 
 use larder_resp::{Reply, Request};
 
@@ -167,7 +168,11 @@ impl Context<'_> {
         self.as_caller(Caller::Waiter, |cx| {
             // The client's user may have changed while it waited.
             if cx.refresh_user() && cx.passes_permission_check(&args) {
+                let started = Instant::now();
                 cx.run_handler(&mut args);
+                if !cx.reply.is_empty() {
+                    cx.log_if_slow(&args, started.elapsed());
+                }
             }
         });
         self.swap_client(&mut client, &mut reply);

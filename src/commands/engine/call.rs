@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use crate::commands::client_state::TrackedReads;
 use crate::commands::table::{Listed, flag};
-use crate::commands::{Args, Caller, Context};
+use crate::commands::{Args, Context};
 use crate::keyspace::Gate;
 
 /// Reading the clock twice costs as much as a quick command, so after their first calls those are
@@ -83,13 +83,10 @@ impl Context<'_> {
         };
         // A read-only script's own commands say what it read.
         if is_wanted && !args.command().has(flag::SKIP_MONITOR) {
-            let clients = &self.server.clients;
+            let (client, max_keys) = (self.client.handle.id, self.config.tracking_table_max_keys);
             args.command().visit_keys(args, |index, _| {
-                clients.tracking.remember(args.get(index), self.client.handle.id)
+                self.db.outbox.track(args.get(index), client, max_keys)
             });
-            if self.caller == Caller::Client {
-                clients.tracking.trim(clients, self.config.tracking_table_max_keys);
-            }
         }
     }
 
