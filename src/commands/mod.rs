@@ -18,6 +18,8 @@ mod hyperloglog;
 mod instance;
 mod keys;
 mod lists;
+#[cfg(test)]
+mod manual;
 mod pause;
 mod persistence;
 mod pubsub;

@@ -75,13 +75,6 @@ mod tests {
 
     #[test]
     fn the_manual_matches_the_table() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/configuration.md");
-        let page = std::fs::read_to_string(path).unwrap();
-        let expected = format!("{}{MARKER}{}", page.split_once(MARKER).unwrap().0, reference());
-        if std::env::var_os("UPDATE_DOCS").is_some() {
-            std::fs::write(path, &expected).unwrap();
-        }
-        let current = std::fs::read_to_string(path).unwrap() == expected;
-        assert!(current, "run `UPDATE_DOCS=1 cargo test manual`");
+        crate::testing::assert_page_ends_with("configuration.md", MARKER, &reference());
     }
 }

@@ -188,3 +188,16 @@ fn every_form_of_line_plays() {
         "#,
     );
 }
+
+/// Checks the generated part of a page in docs/, which follows `marker`. `UPDATE_DOCS=1` rewrites it.
+#[track_caller]
+pub fn assert_page_ends_with(name: &str, marker: &str, generated: &str) {
+    let path = format!("{}/docs/{name}", env!("CARGO_MANIFEST_DIR"));
+    let page = std::fs::read_to_string(&path).unwrap();
+    let expected = format!("{}{marker}{generated}", page.split_once(marker).unwrap().0);
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(&path, &expected).unwrap();
+    }
+    let is_current = std::fs::read_to_string(&path).unwrap() == expected;
+    assert!(is_current, "run `UPDATE_DOCS=1 cargo test --lib manual`");
+}

@@ -210,7 +210,7 @@ fn no_command_panics_on_odd_arguments() {
         for _ in 0..150 {
             let count = random.usize(..9);
             let words = (0..count).map(|index| match random.u8(..3) {
-                0 | 1 if index == 0 => WORDS[random.usize(23..)],
+                0 | 1 if index == 0 => WORDS[random.usize(23..WORDS.len())],
                 0 => keywords[random.usize(..keywords.len())],
                 _ => WORDS[random.usize(..WORDS.len())],
             });
