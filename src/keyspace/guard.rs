@@ -139,7 +139,7 @@ impl<T: Typed> Guard<'_, '_, T> {
         self.unit.notify(self.key, event);
     }
 
-    /// Tells all who care of a command that changed nothing, and so is not journalled.
+    /// Tells all who care, but counts no change, and so does not get the command journalled.
     pub fn touch(&mut self, event: Event) {
         self.unit.changed(self.key, event, 0);
     }

@@ -188,10 +188,10 @@ fn move_one(cx: &mut Context, args: &mut Args, fixed: Option<(End, End)>) -> Out
     } else {
         list.modify(push_event(to)).push(to, [&element[..]], limits);
         drop(list);
-        cx.db
-            .get_or_create::<List>(source)?
-            .modify(List::pop_event(from))
-            .remove_from(from, 1, limits);
+        // The move counts as one change, which the push has made.
+        let mut list = cx.db.get_or_create::<List>(source)?;
+        list.edit().remove_from(from, 1, limits);
+        list.touch(List::pop_event(from));
     }
     match (timeout, fixed) {
         (Some(_), Some(_)) => cx.db.log(&[b"RPOPLPUSH", source.bytes, destination.bytes]),
