@@ -32,8 +32,8 @@ pub trait Host {
     fn permits(&mut self, request: &Request) -> Result<bool, &'static str>;
     /// Turns the logging of the script's writes on or off.
     fn set_logging(&mut self, is_on: bool);
-    /// Counts an error that the script made up and returned.
-    fn count_error(&mut self, text: &[u8]);
+    /// Notes an error that the script returned. One that came from a command is counted already.
+    fn note_error(&mut self, text: &[u8], is_counted: bool);
     fn log(&mut self, level: LogLevel, message: &str);
     /// Called very often. An error reply that it gives ends the script.
     fn interruption(&mut self) -> Option<&'static str>;

@@ -35,7 +35,9 @@ impl Writer<'_> {
             View::Number(_) => self.reply.int(i64::MIN),
             View::Boolean(truth) if self.has_booleans => self.reply.boolean(truth),
             View::Boolean(true) => self.reply.int(1),
-            View::Table(_) if depth == MAX_DEPTH => self.error(lua, b"ERR reached lua stack limit"),
+            View::Table(_) if depth == MAX_DEPTH => {
+                self.error(lua, b"ERR reached lua stack limit", false)
+            }
             View::Table(table) => lua.scope(|lua| {
                 if !self.tagged(lua, table, depth + 1) {
                     self.array(lua, table, depth + 1);
@@ -45,18 +47,17 @@ impl Writer<'_> {
         }
     }
 
-    fn error(&mut self, lua: &mut Lua, text: &[u8]) {
+    fn error(&mut self, lua: &mut Lua, text: &[u8], is_counted: bool) {
         self.reply.error(text);
-        lua.host().count_error(text);
+        lua.host().note_error(text, is_counted);
     }
 
     /// Writes a table such as `{ok = ...}` or `{map = ...}`, and tells whether it was one.
     fn tagged(&mut self, lua: &mut Lua, table: Table, depth: usize) -> bool {
         if let View::String(text) = field(lua, table, "err") {
-            match field(lua, table, COUNTED) {
-                View::Nil | View::Boolean(false) => self.error(lua, until_zero(text)),
-                _ => self.reply.error(until_zero(text)),
-            }
+            let mark = lua.get(table, COUNTED);
+            let is_counted = lua.is_true(mark);
+            self.error(lua, until_zero(text), is_counted);
         } else if let View::String(text) = field(lua, table, "ok") {
             self.reply.status(until_zero(text));
         } else if let View::Number(number) = field(lua, table, "double") {

@@ -236,10 +236,12 @@ impl Host for Execution<'_, '_> {
         self.cx.db.mute_log(!is_on);
     }
 
-    fn count_error(&mut self, text: &[u8]) {
+    fn note_error(&mut self, text: &[u8], is_counted: bool) {
         self.has_returned_error = true;
-        self.cx.db.stats.add(Stat::ErrorReplies, 1);
-        self.cx.server.stats.count_error(text);
+        if !is_counted {
+            self.cx.db.stats.add(Stat::ErrorReplies, 1);
+            self.cx.server.stats.count_error(text);
+        }
     }
 
     fn log(&mut self, level: LogLevel, message: &str) {
@@ -292,7 +294,7 @@ impl Host for Loader<'_> {
 
     fn set_logging(&mut self, _: bool) {}
 
-    fn count_error(&mut self, _: &[u8]) {}
+    fn note_error(&mut self, _: &[u8], _: bool) {}
 
     fn log(&mut self, level: LogLevel, message: &str) {
         self.server.log.write(level, &message);

@@ -28,6 +28,7 @@ fn errors_name_the_script_and_line_and_count_once() {
         EVAL "\n\nreturn redis.call('incr', 'k')" 0  => (error) ERR value is not an * script: *, on @user_script:3.
         EVAL "return redis.pcall('nope')" 0          => (error) ERR Unknown Redis command called from script
         INFO errorstats                              => *errorstat_ERR:count=2*
+        INFO commandstats                            => *cmdstat_eval:calls=2,*rejected_calls=0,failed_calls=2*
         EVAL "return select(2, pcall(redis.call, 'multi'))" 0 => "ERR This Redis command is not allowed from script"
         EVAL "error('x')" 0                          => (error) ERR user_script:1: x script: *, on @user_script:1.
         EVAL "return redis.error_reply('-MINE b')" 0 => (error) MINE b
@@ -88,6 +89,7 @@ fn nothing_blocks_and_time_stands_still() {
         r##"
         EVAL "return redis.call('blpop', 'l', 0)" 0                        => (nil)
         EVAL "return redis.call('xread', 'block', 0, 'streams', 's', '$')" 0 => (nil)
+        EVAL "local t = redis.call('time') for i = 1, 1e5 do end return t[2] == redis.call('time')[2]" 0 => 1
         DEBUG SET-DISABLE-DENY-SCRIPTS 1                                   => OK
         EVAL "redis.call('psetex', 'k', 1, 1) redis.call('debug', 'sleep', 0.01) return redis.call('exists', 'k')" 0 => 1
     "##,
