@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::frame::{HEADER_SIZE, Header};
+use super::padding;
 use crate::config::AppendFsync;
 use crate::keyspace::{Gate, Keyspace};
 use crate::log::Log;
-use crate::persist::disk::File;
+use crate::persist::disk::{DiskFile, File};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// Under `everysec`, replies wait while a write has gone unsynced for this long.
@@ -52,6 +53,10 @@ pub struct Writer {
     batch: Vec<u8>,
     batch_end: u64,
     stamped_second: u64,
+    /// Where the file ends, if padding follows `size`.
+    padded_size: Option<u64>,
+    /// Bytes of small batches in a row, each synced before the next.
+    streak: usize,
 }
 
 struct State {
@@ -183,13 +188,16 @@ impl AppendLog {
     /// Writes a batch that failed earlier, if there is one, and then all that has gathered.
     fn write(&self, writer: &mut Writer, keyspace: &Keyspace) -> io::Result<()> {
         let is_retry = !writer.batch.is_empty();
-        let (size, timestamps) = (writer.size, self.state.lock().settings.timestamps);
+        let state = self.state.lock();
+        let (size, Settings { policy, timestamps }) = (writer.size, state.settings);
+        let may_pad = policy == AppendFsync::Always && state.synced == state.written && !is_retry;
+        drop(state);
         let second = if timestamps { keyspace.refresh_time() / 1000 } else { 0 };
-        let mut outcome = writer.write_batch();
+        let mut outcome = if is_retry { writer.write_batch(false) } else { Ok(()) };
         if outcome.is_ok() {
             writer.batch_end = keyspace.journal.take(&mut writer.batch);
             writer.frame_batch(second);
-            outcome = writer.write_batch();
+            outcome = writer.write_batch(may_pad);
         }
         let mut state = self.state.lock();
         state.total_size += writer.size - size;
@@ -395,11 +403,43 @@ impl Writer {
         }
     }
 
+    /// Makes sure that padding reaches past the batch or, if it does not qualify, that none is left.
+    /// A log that is idle, or that ends, has an empty batch.
+    fn adjust_padding(&mut self, file: &dyn DiskFile, may_pad: bool) -> io::Result<()> {
+        let qualifies = may_pad
+            && (1..padding::MAX_BATCH - padding::ODD_LINE.len()).contains(&self.batch.len());
+        self.streak = if qualifies {
+            self.streak.saturating_add(self.batch.len().min(padding::MAX_CREDIT))
+        } else {
+            0
+        };
+        if self.streak < padding::STEP {
+            if self.padded_size.is_some() {
+                file.truncate(self.size).and_then(|()| file.sync())?;
+                self.padded_size = None;
+            }
+            return Ok(());
+        }
+        if (self.size + self.batch.len() as u64) % 2 == 1 {
+            self.batch.extend_from_slice(padding::ODD_LINE);
+        }
+        let end = self.size + self.batch.len() as u64;
+        if self.padded_size.is_none_or(|size| size <= end + padding::MAX_BATCH as u64) {
+            let from = self.padded_size.unwrap_or(end);
+            self.padded_size = Some(from + padding::STEP as u64);
+            file.write_at(from, &padding::LINE.repeat(padding::STEP / padding::LINE.len()))?;
+        }
+        Ok(())
+    }
+
     /// A batch that fails is kept, and later written again over whatever part of it got through.
-    fn write_batch(&mut self) -> io::Result<()> {
-        if let Some(file) = self.file.as_ref().filter(|_| !self.batch.is_empty()) {
-            file.write_at(self.size, &self.batch)?;
-            self.size += self.batch.len() as u64;
+    fn write_batch(&mut self, may_pad: bool) -> io::Result<()> {
+        if let Some(file) = self.file.clone() {
+            self.adjust_padding(&*file, may_pad)?;
+            if !self.batch.is_empty() {
+                file.write_at(self.size, &self.batch)?;
+                self.size += self.batch.len() as u64;
+            }
         }
         self.batch.clear();
         self.batch.shrink_to(MAX_SPARE_BYTES);

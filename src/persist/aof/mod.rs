@@ -4,6 +4,7 @@ mod folder;
 mod frame;
 mod log;
 mod manifest;
+mod padding;
 pub mod scan;
 pub mod syntax;
 

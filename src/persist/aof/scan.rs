@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::frame::{BATCH_TAG, HEADER_SIZE, Header, VOID_TAG};
+use super::padding;
 use super::syntax::{self, Stop};
 use crate::persist::disk::DiskFile;
 use crate::persist::{AtPath, FileError, Position};
@@ -47,8 +48,12 @@ pub fn scan(
     apply: Apply,
 ) -> Result<Ending, FileError> {
     let size = file.size().at(path)?;
-    let end = without_trailing_zeros(file, start, size).at(path)?;
-    let mut scanner = Scanner { origin: start, torn_batch: None, position, apply };
+    let nonzero_end = without_trailing(b"\0", file, start, size).at(path)?;
+    let end = without_trailing(padding::LINE, file, start, nonzero_end).at(path)?;
+    // Only the last batch before padding can have lost sectors to it.
+    let holes_from =
+        if end < nonzero_end { end.saturating_sub(padding::MAX_BATCH as u64) } else { u64::MAX };
+    let mut scanner = Scanner { origin: start, holes_from, torn_batch: None, position, apply };
     let mut window = Vec::new();
     loop {
         // Doubling keeps the rescans of one large unit linear.
@@ -58,7 +63,15 @@ pub fn scan(
         let is_last = scanner.origin + window.len() as u64 == end;
 
         let (used, mut damage) = scanner.consume(&window, is_last)?;
-        if damage.is_none() && !is_last {
+        let rest = &window[used..];
+        let is_holed = scanner.origin + used as u64 >= holes_from
+            && (rest.starts_with(padding::LINE) || padding::has_hole(rest));
+        if is_holed {
+            return Ok(Ending::Torn(Cut {
+                offset: scanner.origin + used as u64,
+                header: scanner.torn_batch,
+            }));
+        } else if damage.is_none() && !is_last {
             window.drain(..used);
             scanner.origin += used as u64;
             continue;
@@ -71,24 +84,33 @@ pub fn scan(
             Some((at, problem)) => {
                 Ending::Damaged(cut, FileError::damaged(path, scanner.origin + at as u64, problem))
             }
-            None if cut.offset == size && cut.header.is_none() => Ending::Whole,
+            None if cut.offset == end && nonzero_end == size && cut.header.is_none() => {
+                Ending::Whole
+            }
             None => Ending::Torn(cut),
         });
     }
 }
 
-/// Every unit ends in a line feed, so zeros at the end are never part of one.
-fn without_trailing_zeros(file: &dyn DiskFile, start: u64, mut end: u64) -> std::io::Result<u64> {
-    let mut block = [0; 16 << 10];
-    while end > start {
-        let length = (end - start).min(block.len() as u64);
-        end -= length;
-        file.read_at(end, &mut block[..length as usize])?;
-        if let Some(last) = block[..length as usize].iter().rposition(|&byte| byte != 0) {
-            return Ok(end + last as u64 + 1);
+/// Every unit ends in CR LF, so neither zeros nor padding at the end are ever part of one.
+fn without_trailing(
+    filler: &[u8],
+    file: &dyn DiskFile,
+    start: u64,
+    mut end: u64,
+) -> std::io::Result<u64> {
+    let mut buffer = [0; 16 << 10];
+    loop {
+        let length = (end - start).min(buffer.len() as u64);
+        let block = &mut buffer[..length as usize];
+        file.read_at(end - length, block)?;
+        let filled =
+            block.rchunks(filler.len()).take_while(|chunk| *chunk == filler).count() * filler.len();
+        end -= filled as u64;
+        if filled < buffer.len() {
+            return Ok(end);
         }
     }
-    Ok(start)
 }
 
 /// An offset in the window, and what is wrong there.
@@ -109,6 +131,8 @@ struct Scanner<'a, 'b> {
     /// The offset of the window.
     origin: u64,
     torn_batch: Option<u64>,
+    /// From here on, padding is where a write did not reach the disk.
+    holes_from: u64,
     position: &'a mut Option<Position>,
     apply: Apply<'b>,
 }
@@ -141,7 +165,9 @@ impl Scanner<'_, '_> {
             self.apply_unframed(window, run, at)?;
             run = at;
             let line = &window[at..next];
-            if let Some(text) = line.strip_prefix(Position::TAG.as_bytes()) {
+            if self.origin + at as u64 >= self.holes_from && line.ends_with(padding::LINE) {
+                break None;
+            } else if let Some(text) = line.strip_prefix(Position::TAG.as_bytes()) {
                 *self.position = Position::parse(text);
             } else if line.starts_with(BATCH_TAG) && line.len() == HEADER_SIZE {
                 let Some(header) = Header::parse(line) else {
@@ -155,6 +181,11 @@ impl Scanner<'_, '_> {
                     }
                     Some(_) => break Some((at, "the batch that starts here fails its checksum")),
                     None if !is_last => break None,
+                    None if self.origin + at as u64 >= self.holes_from
+                        && padding::has_hole(&window[at..]) =>
+                    {
+                        break None;
+                    }
                     None => self.torn_batch = Some(self.origin + at as u64),
                 }
             }
@@ -298,6 +329,43 @@ mod tests {
                 assert!(matches!(ending, Ending::Damaged(..)), "{bad}");
             }
         }
+    }
+
+    #[test]
+    fn a_batch_over_padding_may_lose_any_of_its_sectors() {
+        let (first, later) =
+            (unit("SET a 10"), (0..9).map(|n| unit(&format!("SET k{n} {}", "v".repeat(200 + n)))));
+        for shift in (0..512).step_by(6) {
+            let synced =
+                [format!("#{}\r\n", "-".repeat(shift + 1)).into_bytes(), framed(&first)].concat();
+            let commands = [first.clone(), later.clone().flatten().collect()].concat();
+            let mut batch = framed(&commands[first.len()..]);
+            batch.extend(if batch.len() % 2 == 1 { padding::ODD_LINE } else { b"" });
+            for lost in 0..64 {
+                let mut file = [synced.clone(), padding::LINE.repeat(2000)].concat();
+                for (at, &byte) in
+                    (synced.len()..).zip(&batch).filter(|(at, _)| lost >> (at / 512) & 1 == 0)
+                {
+                    file[at] = byte;
+                }
+                let (ending, applied, cut) = run(&file);
+                assert!(!matches!(ending, Ending::Damaged(..)), "{shift} {lost:b}");
+                assert!(
+                    applied.len() >= first.len() && commands.starts_with(&applied),
+                    "{shift} {lost:b}"
+                );
+                assert!(lost > 0 || (matches!(ending, Ending::Whole) && applied == commands));
+                assert!(
+                    matches!(run(&cut), (Ending::Whole, again, _) if again == applied),
+                    "{shift} {lost:b}"
+                );
+            }
+        }
+        let flipped = String::from_utf8(framed(&first)).unwrap().replace("10\r", "11\r");
+        assert!(matches!(
+            run(&[flipped.as_bytes(), padding::LINE].concat()).0,
+            Ending::Damaged(..)
+        ));
     }
 
     #[test]

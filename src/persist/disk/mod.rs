@@ -2,7 +2,7 @@
 //!
 //! What is assumed of a disk: a file's bytes survive a power cut only once the file is synced, and
 //! its name only once its folder is; a rename is atomic; unsynced bytes may come back as any prefix
-//! of themselves, possibly followed by zeros.
+//! of themselves, possibly followed by zeros; each overwritten sector is either old or new.
 
 mod real;
 #[cfg(test)]

@@ -129,6 +129,16 @@ impl SimulatedDisk {
                     }
                     survivor.put(path, &torn);
                 }
+                Crash::Tear(_) if bytes.len() == synced.len() => {
+                    let sectors = bytes.chunks(512).zip(synced.chunks(512));
+                    survivor.put(
+                        path,
+                        &sectors
+                            .map(|(new, old)| if random.bool() { new } else { old })
+                            .collect::<Vec<_>>()
+                            .concat(),
+                    );
+                }
                 Crash::Tear(_) if random.bool() => survivor.put(path, bytes),
                 Crash::Tear(_) | Crash::Drop => survivor.put(path, synced),
             }

@@ -138,6 +138,41 @@ fn while_the_aof_is_switched_on_and_off() {
 }
 
 #[test]
+fn while_a_busy_log_is_padded() {
+    let disk = SimulatedDisk::default();
+    let mut server = start(&disk, ALWAYS);
+    let write = |server: &mut Running, size| {
+        server.run(&format!("APPEND trail {}", "x".repeat(size))).parse::<usize>().unwrap()
+    };
+    let is_padded = || disk.contents()[std::path::Path::new(INCREMENT)].ends_with(b"#\n");
+    let mut length = 0;
+    while !is_padded() {
+        length = write(&mut server, 2000);
+    }
+    let images = Arc::new(Mutex::new(Vec::new()));
+    let found = images.clone();
+    disk.before_each_change(move |disk, _, _| {
+        let mut found = found.lock();
+        let seed = found.len() as u64;
+        found.extend(
+            [Crash::Kill, Crash::Drop, Crash::Tear(seed), Crash::Tear(seed + 1)]
+                .map(|crash| disk.crashed(crash)),
+        );
+        Ok(())
+    });
+    // The last is too large for padding, which is trimmed.
+    for size in [1000, 2001, 20_000] {
+        let before = std::mem::replace(&mut length, write(&mut server, size));
+        for image in std::mem::take(&mut *images.lock()) {
+            assert!(
+                [before, length].contains(&write(&mut start(&image, ALWAYS), 1).saturating_sub(1))
+            );
+        }
+    }
+    assert!(!is_padded());
+}
+
+#[test]
 fn while_a_torn_file_is_mended_or_an_old_one_upgraded() {
     let mut server = start(&SimulatedDisk::default(), EVERYSEC);
     write_unit(&mut server, 1);
