@@ -68,7 +68,7 @@ impl Context<'_> {
         if jobs.running.is_some() {
             return false;
         }
-        server.persistence.start(&mut jobs, Order::Save(capture, self.db.begin_walk()));
+        server.persistence.start(&mut jobs, Order::Save(capture.into(), self.db.begin_walk()));
         server.log.notice("Background saving started");
         true
     }

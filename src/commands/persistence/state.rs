@@ -25,7 +25,7 @@ pub(super) enum Job {
 
 /// Work for the background thread.
 pub(super) enum Order {
-    Save(Capture, Walk),
+    Save(Box<Capture>, Walk),
     Rewrite,
 }
 

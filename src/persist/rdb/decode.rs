@@ -99,9 +99,7 @@ fn list(input: &mut Input, kind: u8, config: &Config) -> Result<List, Fault> {
             _ => kind::LISTPACK_NODE,
         };
         match node {
-            kind::PLAIN_NODE => {
-                list.push(End::Tail, [input.string(&mut scratch)?].into_iter(), limits)
-            }
+            kind::PLAIN_NODE => list.push(End::Tail, [input.string(&mut scratch)?], limits),
             kind::LISTPACK_NODE => list.push_node(packed(input, kind)?, limits),
             _ => return Err(Fault::Damaged("a list's node is of an unknown kind")),
         }

@@ -26,7 +26,8 @@ fn exchange_payloads(programs: [&OsStr; 2], writes: &str) {
         programs.map(|program| Process::start(program, folder.path(), ""));
     source.run(writes);
     for db in ["2", "0"] {
-        [&mut source, &mut target].map(|server| server.run(&format!("SELECT {db}")));
+        source.run(&format!("SELECT {db}"));
+        target.run(&format!("SELECT {db}"));
         for key in source.client.call(["KEYS", "*"]).unwrap().as_slice().unwrap() {
             let key = key.as_str().unwrap();
             let (payload, deadline) = (
