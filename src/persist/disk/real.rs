@@ -38,6 +38,15 @@ struct RealFile {
     synced: AtomicU64,
 }
 
+struct Locked(fs::File);
+
+impl Drop for Locked {
+    /// Closing is not enough while another thread's child process briefly shares the descriptor.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
 impl Disk for RealDisk {
     fn open(&self, path: &Path, access: Access) -> io::Result<File> {
         let (write, create) = (access != Access::Read, access == Access::Create);
@@ -82,7 +91,7 @@ impl Disk for RealDisk {
     fn lock(&self, path: &Path) -> io::Result<FolderLock> {
         let file = fs::File::open(path)?;
         file.try_lock()?;
-        Ok(Box::new(file))
+        Ok(Box::new(Locked(file)))
     }
 
     fn cut_power(&self) -> io::Result<()> {
