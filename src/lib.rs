@@ -1,9 +1,16 @@
 //! Larder is a Redis-compatible in-memory server.
 //!
+//! A test starts one of its own in a line, and gives [`Server::url`] to any Redis client. It needs
+//! no async runtime, and dropping it frees all that it holds.
+//!
 //! ```
+//! use std::time::Duration;
+//!
 //! let server = larder::Server::start()?;
 //! assert!(server.url().starts_with("redis://127.0.0.1:"));
-//! # Ok::<(), larder::StartError>(())
+//! server.advance_clock(Duration::from_secs(3600))?;
+//! server.add_fault(larder::Fault::drop_after().command("INCR").times(1))?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod clients;
@@ -27,11 +34,12 @@ mod system;
 mod testing;
 mod types;
 
+pub use commands::Fault;
 #[doc(hidden)]
 pub use persist::check::check;
 #[doc(hidden)]
 pub use server::Handle;
-pub use server::{Builder, Server, StartError};
+pub use server::{Builder, ControlError, Server, StartError};
 
 /// The version of Redis that Larder matches, and gives as its own to clients.
 pub const REDIS_VERSION: &str = "8.8.0";

@@ -4,6 +4,7 @@
 mod bench;
 mod check;
 mod daemon;
+mod exec;
 mod serve;
 
 use std::ffi::OsString;
@@ -33,6 +34,8 @@ enum Command {
     /// Run the server (the default)
     #[command(after_long_help = larder::config::directives_help())]
     Serve(ServeArguments),
+    /// Run a command with a throwaway server in test mode
+    Exec(exec::Exec),
     /// Verify an RDB file or an AOF, and repair an AOF
     Check(check::Check),
     /// Measure Larder, alone or beside other servers
@@ -58,6 +61,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
     }
     match cli.command.unwrap_or(Command::Serve(cli.serve)) {
         Command::Serve(ServeArguments { arguments }) => serve::run(&arguments),
+        Command::Exec(exec) => exec.run(),
         Command::Check(check) => Ok(check.run()),
         #[cfg(feature = "bench")]
         Command::Bench(bench) => bench.run().map(|()| ExitCode::SUCCESS),

@@ -74,7 +74,8 @@ pub struct Profile {
     pub watches: usize,
     /// Whether `CLIENT UNBLOCK` would release it.
     pub is_interruptible: bool,
-    pub has_timeout: bool,
+    /// When its wait times out.
+    pub deadline: Option<u64>,
     pub redirect: Option<ClientId>,
     pub last_command: Option<usize>,
     pub last_active: u64,

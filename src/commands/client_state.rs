@@ -67,6 +67,8 @@ pub struct Client {
     pub is_closing: bool,
     /// The connection closes at once, with its replies unsent.
     pub is_killed: bool,
+    /// The running request has been checked against the faults of test mode.
+    pub is_past_faults: bool,
     pub last_command: Option<usize>,
     pub total_commands: u64,
 }
@@ -86,6 +88,7 @@ impl Client {
             wait: None,
             is_closing: false,
             is_killed: false,
+            is_past_faults: false,
             last_command: None,
             total_commands: 0,
         }
@@ -134,7 +137,7 @@ impl Client {
         profile.queued_bytes = transaction.as_ref().map_or(0, |transaction| transaction.bytes);
         profile.watches = self.watches.len();
         profile.is_interruptible = self.wait.as_ref().is_some_and(Wait::is_interruptible);
-        profile.has_timeout = self.wait.as_ref().and_then(Wait::deadline).is_some();
+        profile.deadline = self.wait.as_ref().and_then(Wait::deadline);
         profile.redirect = caching.as_ref().map(|caching| caching.tracker.redirect.unwrap_or(0));
         profile.last_command = self.last_command;
         profile.total_commands = self.total_commands;

@@ -9,10 +9,12 @@ use parking_lot::Mutex;
 
 use super::acl::Access;
 use super::admin::Observatory;
+use super::controls::Faults;
 use super::scripting::Scripts;
 use super::table::Table;
 use super::{FAMILIES, Pause, Persistence};
 use crate::clients::{Clients, Stats};
+use crate::clock::Clock;
 use crate::config::{Config, SetError};
 use crate::keyspace::Keyspace;
 use crate::log::Log;
@@ -36,6 +38,7 @@ pub struct Instance {
     pub host: Arc<dyn Host>,
     pub observatory: Observatory,
     pub pause: Pause,
+    pub faults: Faults,
     pub persistence: Persistence,
     pub scripts: Scripts,
     /// Held until the data is large enough to gain from huge pages.
@@ -60,9 +63,10 @@ impl Instance {
         clients: Arc<Clients>,
         host: Arc<dyn Host>,
         disk: Arc<dyn Disk>,
+        clock: Clock,
     ) -> Result<Self, String> {
         let commands = Table::new(FAMILIES, &config.renamed_commands)?;
-        let keyspace = Keyspace::new(clients.clone());
+        let keyspace = Keyspace::new(clients.clone(), clock);
         Ok(Self {
             persistence: Persistence::new(disk, &config, keyspace.refresh_time()),
             access: Access::new(&commands, &config)?,
@@ -74,6 +78,7 @@ impl Instance {
             host,
             observatory: Observatory::default(),
             pause: Pause::default(),
+            faults: Faults::default(),
             scripts: Scripts::default(),
             small_pages: Mutex::new(config.owns_process.then(SmallPages::enforce).flatten()),
             started: Instant::now(),

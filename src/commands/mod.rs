@@ -9,6 +9,7 @@ mod client_state;
 mod collection;
 mod connection;
 mod context;
+mod controls;
 mod databases;
 mod engine;
 mod error;
@@ -35,6 +36,7 @@ mod transactions;
 pub use args::Args;
 pub use client_state::Client;
 pub use context::{Caller, Context};
+pub use controls::{Fault, check_test_mode};
 pub use engine::Wait;
 pub use error::{CommandError, Outcome};
 pub use instance::{Host, Instance};
@@ -82,6 +84,7 @@ const FAMILIES: &[&table::Family] = &[
     &acl::FAMILY,
     &client::FAMILY,
     &databases::FAMILY,
+    &controls::FAMILY,
     &persistence::FAMILY,
     &persistence::WAITING,
     &persistence::dump::FAMILY,

@@ -65,12 +65,30 @@ impl Config {
         }
         Ok(loader.config)
     }
+
+    /// This configuration with more lines read into it.
+    pub fn with_lines(self, lines: &[Line]) -> Result<Self, LoadError> {
+        let mut loader = Loader { config: self, has_save_line: false, depth: 0 };
+        lines.iter().try_for_each(|words| loader.apply("directives", words))?;
+        Ok(loader.config)
+    }
+}
+
+/// The words of a line, from the directive's name on.
+pub type Line = Vec<Vec<u8>>;
+
+/// The line that gives `name` a value, which is taken as it is unless it stands for several words.
+pub fn line_of(name: &str, value: &[u8]) -> Line {
+    let has_words = ["user", "rename-command"].iter().any(|it| it.eq_ignore_ascii_case(name));
+    let values =
+        if has_words { split_words(value).unwrap_or_default() } else { vec![value.to_vec()] };
+    [name.into()].into_iter().chain(values).collect()
 }
 
 /// Turns flags into the lines that they stand for.
-fn group_flags(arguments: &[OsString]) -> Result<Vec<Vec<Vec<u8>>>, LoadError> {
+pub fn group_flags(arguments: &[OsString]) -> Result<Vec<Line>, LoadError> {
     let refuse = |problem| LoadError::new("command line", problem);
-    let mut lines: Vec<Vec<Vec<u8>>> = Vec::new();
+    let mut lines: Vec<Line> = Vec::new();
     let is_bare_save =
         |line: &[Vec<u8>]| matches!(line, [name] if name.eq_ignore_ascii_case(b"save"));
     for argument in arguments.iter().map(|argument| argument.as_bytes()) {

@@ -10,7 +10,7 @@ mod table;
 mod values;
 
 use directive::{Access, Directive};
-pub use load::{LoadError, lines};
+pub use load::{Line, LoadError, group_flags, line_of, lines};
 pub use manual::directives_help;
 pub use rewrite::replace_file;
 pub use table::Config;
@@ -58,6 +58,23 @@ impl Config {
         directive
             .assign(self, value.as_ref())
             .map_err(|reason| SetError::Refused { name: name.to_ascii_lowercase(), reason })
+    }
+
+    /// Changes `dir`, while the paths of files other than data keep their meaning.
+    pub fn move_data_to(&mut self, folder: &std::path::Path) {
+        let old = std::mem::replace(&mut self.dir, folder.to_owned());
+        let paths = [
+            &mut self.unixsocket,
+            &mut self.logfile,
+            &mut self.aclfile,
+            &mut self.tls_cert_file,
+            &mut self.tls_key_file,
+            &mut self.tls_ca_cert_file,
+            &mut self.tls_ca_cert_dir,
+            &mut self.tls_client_cert_file,
+            &mut self.tls_client_key_file,
+        ];
+        paths.into_iter().flatten().for_each(|path| *path = old.join(&path));
     }
 
     /// `CONFIG SET`: this configuration with all of `changes`, or the first objection.

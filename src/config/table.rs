@@ -118,6 +118,7 @@ directives! {
             acl_pubsub_default: DefaultChannels = "resetchannels", Typed, "Channels that a new user may use.";
             acllog_max_len: usize = "128", Int(0, LONG), "Entries kept by ACL LOG.";
             enable_debug_command: Gate = "no", Typed, "Who may run DEBUG.".immutable();
+            test_mode: bool = "no", YesNo, "Allow CLOCK and FAULT. On in an embedded server and under `larder exec`.".immutable();
             enable_protected_configs: Gate = "no", Typed, "Who may change protected directives.".immutable();
             enable_module_command: Gate = "no", Typed, "Who may run MODULE LOAD, which always fails.".immutable();
         }

@@ -15,6 +15,8 @@ bitflags::bitflags! {
         const MONITORED = 1 << 4;
         /// `HOTKEYS` is measuring.
         const SURVEYED = 1 << 20;
+        /// A test has added faults.
+        const FAULTS = 1 << 24;
         /// The server is shutting down, and runs nothing more.
         const STOPPING = 1 << 5;
         /// The append-only file cannot be written.

@@ -96,13 +96,12 @@ pub struct Keyspace {
 }
 
 impl Keyspace {
-    pub fn new(clients: Arc<Clients>) -> Self {
+    pub fn new(clients: Arc<Clients>, clock: Clock) -> Self {
         // Enough shards that workers seldom meet, and few enough that taking all is quick.
         let count = match clients.doorbells.len() {
             1 => 8,
             workers => (workers * 64).next_power_of_two().min(1024),
         };
-        let clock = Clock::default();
         Self {
             shards: (0..count).map(|_| CachePadded::default()).collect(),
             shard_bits: count.ilog2(),
@@ -140,8 +139,10 @@ impl Keyspace {
     /// Brings the time that units see up to the clock, and returns it.
     #[inline]
     pub fn refresh_time(&self) -> u64 {
-        let (clock, now) = (self.clock.unix_millis(), self.now.load(SeqCst));
-        if clock > now { self.now.fetch_max(clock, SeqCst).max(clock) } else { now }
+        self.clock.with_unix_micros(|micros| {
+            let (clock, now) = (micros / 1000, self.now.load(SeqCst));
+            if clock > now { self.now.fetch_max(clock, SeqCst).max(clock) } else { now }
+        })
     }
 
     /// The memory that `maxmemory` limits: tables, keys and values.

@@ -1,6 +1,7 @@
 //! A running server: its threads, and how it starts and stops.
 
 mod builder;
+mod controls;
 mod local;
 #[cfg(test)]
 mod tests;
@@ -11,10 +12,12 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 pub use builder::Builder;
+pub use controls::ControlError;
 
 use crate::clients::Clients;
+use crate::clock::Clock;
 use crate::commands::{Context, Instance};
-use crate::config::{Config, SetError, ShutdownFlags};
+use crate::config::{Config, ShutdownFlags};
 use crate::keyspace::Gate;
 use crate::log::Log;
 use crate::net::{ListenError, Network, WorkerSeed, run_worker};
@@ -28,12 +31,13 @@ const QUIET_LOAD: Duration = Duration::from_millis(250);
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum StartError {
-    #[error(transparent)]
-    Directive(#[from] SetError),
+    /// A directive is unknown, or its value is refused.
     #[error("{0}")]
     Config(String),
+    /// A port or socket could not be opened.
     #[error(transparent)]
     Listen(#[from] ListenError),
+    /// The system gave no thread, descriptor or log file.
     #[error(transparent)]
     Io(#[from] io::Error),
     /// A data file is damaged, in use, or at odds with another.
@@ -47,6 +51,7 @@ pub struct Server {
     network: Arc<Network>,
     /// Each tells whether it ended cleanly.
     threads: Vec<JoinHandle<bool>>,
+    recipe: Option<Box<builder::Recipe>>,
 }
 
 /// Lets another thread stop a server.
@@ -71,6 +76,7 @@ impl Server {
         Self::builder().start()
     }
 
+    /// Prepares a server with other directives.
     pub fn builder() -> Builder {
         Builder::default()
     }
@@ -78,10 +84,12 @@ impl Server {
     /// Starts a server exactly as configured, in a process of its own.
     #[doc(hidden)]
     pub fn with_config(config: Config, log: Log) -> Result<Self, StartError> {
+        let clock = Clock::new(config.test_mode);
         Self::launch(
             Config { owns_process: true, ..config },
             log,
             Arc::new(RealDisk::default()),
+            clock,
             false,
             true,
         )
@@ -91,6 +99,7 @@ impl Server {
         mut config: Config,
         log: Log,
         disk: Arc<dyn Disk>,
+        clock: Clock,
         any_port: bool,
         loads_files: bool,
     ) -> Result<Self, StartError> {
@@ -99,10 +108,10 @@ impl Server {
         let clients =
             Arc::new(Clients::new(seeds.iter().map(|seed| seed.doorbell.clone()).collect()));
         let instance = Arc::new(
-            Instance::new(config, log, clients, network.clone(), disk)
+            Instance::new(config, log, clients, network.clone(), disk, clock)
                 .map_err(StartError::Config)?,
         );
-        let mut server = Self { instance, network, threads: Vec::new() };
+        let mut server = Self { instance, network, threads: Vec::new(), recipe: None };
         let instance = server.instance.clone();
         instance.keyspace.gates.set(Gate::LOADING, true);
         let (loading, loaded) = crossbeam::channel::bounded::<()>(0);
@@ -167,9 +176,26 @@ impl Server {
         self.instance.config().port
     }
 
-    /// `redis://127.0.0.1:PORT`, which clients take.
+    /// The address to connect to: `127.0.0.1`, unless `bind` says otherwise.
+    pub fn host(&self) -> String {
+        let first = self.instance.config().listen_addresses().into_iter().next();
+        match first.map(|address| address.host) {
+            Some(host) if host == "::" => "::1".into(),
+            Some(host) if host != "0.0.0.0" => host,
+            _ => "127.0.0.1".into(),
+        }
+    }
+
+    /// `redis://HOST:PORT`, which clients take. If plain TCP is off, it is `unix://PATH` or
+    /// `rediss://HOST:PORT`. It never holds a password.
     pub fn url(&self) -> String {
-        format!("redis://127.0.0.1:{}", self.port())
+        let (config, host) = (self.instance.config(), self.host());
+        let host = if host.contains(':') { format!("[{host}]") } else { host };
+        match (config.port, &config.unixsocket) {
+            (0, Some(path)) => format!("unix://{}", config.dir.join(path).display()),
+            (0, None) => format!("rediss://{host}:{}", config.tls_port),
+            (port, _) => format!("redis://{host}:{port}"),
+        }
     }
 
     #[doc(hidden)]
@@ -180,6 +206,16 @@ impl Server {
     /// Waits until the server has been shut down, and tells whether it stopped cleanly.
     pub fn wait(mut self) -> bool {
         self.join()
+    }
+
+    /// Saves as configured, ends the threads, and lets go of the ports and the data folder.
+    fn stop(&mut self) {
+        if !self.instance.is_stopping() {
+            self.handle().request_shutdown(ShutdownFlags::FORCE | ShutdownFlags::NOW);
+        }
+        self.instance.stop();
+        self.join();
+        self.instance.persistence.release_folder();
     }
 
     fn join(&mut self) -> bool {
@@ -194,11 +230,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        if !self.instance.is_stopping() {
-            self.handle().request_shutdown(ShutdownFlags::FORCE | ShutdownFlags::NOW);
-        }
-        self.instance.stop();
-        self.join();
+        self.stop();
     }
 }
 

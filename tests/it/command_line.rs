@@ -86,6 +86,17 @@ fn a_daemon_serves_once_its_parent_exits_and_takes_its_pid_file_away() {
     }
 }
 
+#[cfg(all(feature = "bench", target_os = "linux"))]
+#[test]
+fn bench_startup_finds_that_dropped_servers_leave_no_file_open() {
+    let options = "bench startup --json --rounds 1 --cycles 20 --at-once 5";
+    let output = larder(Path::new(".")).args(options.split(' ')).output().unwrap();
+    let rows: Vec<serde_json::Value> = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(rows[0]["files_gained"], 0);
+    assert_eq!(rows[1]["servers"], 5);
+    assert!(rows[2]["idle_MB"].as_f64() > Some(0.0));
+}
+
 #[cfg(feature = "bench")]
 #[test]
 fn bench_compare_reports_a_row_for_each_pipeline() {

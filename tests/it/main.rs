@@ -4,6 +4,9 @@
 mod command_line;
 mod concurrency;
 mod differential;
+mod embedding;
+#[cfg(feature = "cli")]
+mod exec;
 mod limits;
 mod memory_limit;
 mod persistence;

@@ -9,6 +9,7 @@ mod replies;
 mod report;
 mod requests;
 mod scenarios;
+mod startup;
 mod workloads;
 
 #[derive(clap::Subcommand)]
@@ -17,12 +18,15 @@ pub enum Bench {
     Compare(compare::Options),
     /// What each durability mode costs on this disk, and what it loses in a crash
     Persistence(persistence::Options),
+    /// The time and memory that starting a server takes, embedded and as a process
+    Startup(startup::Options),
 }
 
 impl Bench {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
             Bench::Compare(options) => compare::run(&options),
+            Bench::Startup(options) => startup::run(&options),
             Bench::Persistence(options) => persistence::run(&options),
         }
     }

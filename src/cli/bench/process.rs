@@ -56,16 +56,17 @@ impl Program {
             .stdout(log.try_clone()?)
             .stderr(log);
         machine::pin_to(&cores.server);
+        let started = Instant::now();
         let child = command.spawn();
         machine::pin_to(&cores.client);
         let child = child.with_context(|| format!("cannot run {}", self.path.display()))?;
 
-        let (mut process, started) = (Process { address, child }, Instant::now());
+        let mut process = Process { address, started, child };
         while process.call(&["DBSIZE"]).is_err() {
             if process.child.try_wait()?.is_some() || started.elapsed() > PATIENCE {
                 bail!("{} did not start:\n{}", self.name, fs::read_to_string(log_path)?);
             }
-            sleep(Duration::from_millis(2));
+            sleep(Duration::from_micros(100));
         }
         Ok(process)
     }
@@ -74,6 +75,7 @@ impl Program {
 /// A running server. Dropping it is `kill -9`.
 pub struct Process {
     pub address: SocketAddr,
+    pub started: Instant,
     child: Child,
 }
 

@@ -125,7 +125,7 @@ fn clients(cx: &mut Context, report: &mut Report) {
     report.field("tracking_clients", count(|client| client.has(b't')));
     report.field("pubsub_clients", count(|client| client.has(b'P')));
     report.field("watching_clients", count(|client| client.watches > 0));
-    report.field("clients_in_timeout_table", count(|client| client.has_timeout));
+    report.field("clients_in_timeout_table", count(|client| client.deadline.is_some()));
     report.field("total_watched_keys", databases.values().map(|db| db.watched_keys).sum::<usize>());
     report
         .field("total_blocking_keys", databases.values().map(|db| db.awaited_keys).sum::<usize>());

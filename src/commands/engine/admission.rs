@@ -2,7 +2,7 @@
 
 use crate::commands::error::{OUT_OF_MEMORY, STILL_LOADING, error, until_zero};
 use crate::commands::table::{Flags, Listed, Locking, Table, flag};
-use crate::commands::{Args, CommandError, Context, Outcome, scripting, transactions};
+use crate::commands::{Args, CommandError, Context, Outcome, controls, scripting, transactions};
 use crate::keyspace::{Gate, Room};
 
 pub(super) enum Verdict {
@@ -10,6 +10,8 @@ pub(super) enum Verdict {
     /// Add it to the client's transaction.
     Queue,
     Postpone,
+    /// It would be run or queued, but a fault may strike it.
+    CheckFaults,
 }
 
 /// The error for a request that resolves to no command.
@@ -45,6 +47,7 @@ fn check_enabled(cx: &Context, command: &Listed) -> Outcome {
         "module|load" | "module|loadex" | "module|unload" => {
             ("module", cx.config.enable_module_command)
         }
+        _ if controls::is_control(command) => return controls::check_test_mode(&cx.config),
         _ => return Ok(()),
     };
     if gate.allows(cx.client.handle.endpoints.is_local) {
@@ -103,7 +106,10 @@ impl Context<'_> {
                 && needs & (flag::WRITE | flag::MAY_REPLICATE) != 0);
         let is_outrunning_snapshot =
             gates.contains(Gate::BACKLOG) && needs & (flag::WRITE | flag::MAY_REPLICATE) != 0;
-        if is_paused || is_outrunning_snapshot || gates.contains(Gate::STOPPING) {
+        if (is_paused && !controls::is_control(command))
+            || is_outrunning_snapshot
+            || gates.contains(Gate::STOPPING)
+        {
             return Ok(Verdict::Postpone);
         }
         if !gates.intersects(Gate::BUSY | Gate::LOADING) && self.db.is_over_limit() {
@@ -134,12 +140,23 @@ impl Context<'_> {
         if gates.contains(Gate::BUSY) && !command.has(flag::ALLOW_BUSY) {
             return Err(self.server.scripts.busy_error());
         }
+        if gates.contains(Gate::FAULTS)
+            && !self.client.is_past_faults
+            && !controls::is_control(command)
+        {
+            return Ok(Verdict::CheckFaults);
+        }
         Ok(if is_queued { Verdict::Queue } else { Verdict::Run })
     }
 
     /// Answers a request that will not run. A transaction does not survive that.
     #[cold]
-    pub(super) fn reject(&mut self, command: Option<&Listed>, args: &Args, error: CommandError) {
+    pub(in crate::commands) fn reject(
+        &mut self,
+        command: Option<&Listed>,
+        args: &Args,
+        error: CommandError,
+    ) {
         if command.is_none_or(|command| !command.takes(args.len())) && is_http(args) {
             self.server.log.verbose(format_args!(
                 "Closing {}, which sent an HTTP request",

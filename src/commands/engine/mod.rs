@@ -41,7 +41,11 @@ impl Context<'_> {
     }
 
     #[inline]
-    fn admit_and_run<'a>(&mut self, command: Option<&'a Listed>, args: &mut Args<'a>) -> bool {
+    pub(super) fn admit_and_run<'a>(
+        &mut self,
+        command: Option<&'a Listed>,
+        args: &mut Args<'a>,
+    ) -> bool {
         self.client.last_command = command.map(|command| command.id);
         let Some(command) = command else {
             self.reject(None, args, unknown_command(&self.server.commands, args));
@@ -60,6 +64,7 @@ impl Context<'_> {
                     self.client.wait = Some(Wait::Postponed);
                     return false;
                 }
+                Ok(Verdict::CheckFaults) => return self.run_under_faults(command, args),
                 Err(error) => {
                     self.reject(Some(command), args, error);
                     return true;

@@ -106,6 +106,11 @@ pub(super) fn log_settings(config: &Config, is_job_running: bool) -> Settings {
 }
 
 impl Persistence {
+    /// Lets another server claim the AOF's folder. This one must have stopped.
+    pub fn release_folder(&self) {
+        *self.folder.lock() = None;
+    }
+
     pub fn new(disk: Arc<dyn Disk>, config: &Config, unix_millis: u64) -> Self {
         Self {
             disk,

@@ -5,6 +5,7 @@
 //! of themselves, possibly followed by zeros; each overwritten sector is either old or new.
 
 mod real;
+mod scratch;
 #[cfg(test)]
 pub mod simulated;
 
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 use super::{AtPath, FileError};
 pub use real::RealDisk;
+pub use scratch::Scratch;
 
 /// An open file, which one thread may sync while another writes.
 pub type File = Arc<dyn DiskFile>;

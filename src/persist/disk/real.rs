@@ -9,13 +9,25 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
 
-use super::{Access, Disk, DiskFile, File, FolderLock, Readable};
+use super::{Access, Disk, DiskFile, File, FolderLock, Readable, Scratch};
 
 /// Remembers how much of each open file is synced, for `DEBUG POWERCUT`.
 #[derive(Default)]
 pub struct RealDisk {
     power: Arc<Power>,
     writable: Mutex<Vec<Weak<RealFile>>>,
+    scratch: Option<Arc<Scratch>>,
+}
+
+impl RealDisk {
+    /// A disk that makes `scratch` before it creates anything else.
+    pub fn with_scratch(scratch: Option<Arc<Scratch>>) -> Self {
+        Self { scratch, ..Self::default() }
+    }
+
+    fn make_scratch(&self) -> io::Result<()> {
+        self.scratch.as_deref().map_or(Ok(()), Scratch::create)
+    }
 }
 
 #[derive(Default)]
@@ -50,6 +62,9 @@ impl Drop for Locked {
 impl Disk for RealDisk {
     fn open(&self, path: &Path, access: Access) -> io::Result<File> {
         let (write, create) = (access != Access::Read, access == Access::Create);
+        if create {
+            self.make_scratch()?;
+        }
         let mut options = OpenOptions::new();
         options.read(true).write(write).create(create).truncate(create);
         let file = self.power.run(|| options.open(path))?;
@@ -81,6 +96,7 @@ impl Disk for RealDisk {
     }
 
     fn create_folder(&self, folder: &Path) -> io::Result<()> {
+        self.make_scratch()?;
         fs::create_dir_all(folder)
     }
 

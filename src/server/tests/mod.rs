@@ -40,8 +40,15 @@ fn try_start(disk: &SimulatedDisk, directives: &str) -> Result<Running, String> 
     for (name, value) in directives.split(", ").filter_map(|directive| directive.split_once(' ')) {
         config.set(name, value.as_bytes()).unwrap();
     }
-    let server = Server::launch(config, Log::silent(), Arc::new(disk.clone()), true, true)
-        .map_err(|error| error.to_string())?;
+    let server = Server::launch(
+        config,
+        Log::silent(),
+        Arc::new(disk.clone()),
+        Default::default(),
+        true,
+        true,
+    )
+    .map_err(|error| error.to_string())?;
     Ok(Running { client: connect(&server), server, disk: disk.clone() })
 }
 
