@@ -13,6 +13,7 @@ def test_a_worker_runs_chains_retries_and_fails_jobs(url):
     failing = queue.enqueue(operator.truediv, 1, 0, retry=Retry(max=1))
     later = queue.enqueue_in(timedelta(hours=1), operator.neg, 1)
 
+    # A race inside RQ can make this take a minute to stop, with Redis too.
     Worker([queue], connection=connection).work(burst=True)
 
     assert [job.return_value() for job in products] == [0, 2, 4, 6, 8]
