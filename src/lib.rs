@@ -40,6 +40,8 @@ pub use persist::check::check;
 #[doc(hidden)]
 pub use server::Handle;
 pub use server::{Builder, ControlError, Server, StartError};
+#[doc(hidden)]
+pub use system::allow_huge_pages;
 
 /// The version of Redis that Larder matches, and gives as its own to clients.
 pub const REDIS_VERSION: &str = "8.8.0";

@@ -18,6 +18,8 @@ fn main() -> ExitCode {
             PURGE_DELAY_MILLIS,
         )
     };
+    // mimalloc has forbidden huge pages to this process and its children. The server picks its own.
+    larder::allow_huge_pages(true);
     cli::run().unwrap_or_else(|error| {
         eprintln!("larder: {error:#}");
         ExitCode::FAILURE

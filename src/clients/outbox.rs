@@ -31,8 +31,9 @@ enum Outgoing {
 pub struct Outbox(Vec<Outgoing>);
 
 impl Outbox {
-    pub fn send(&mut self, to: Arc<ClientHandle>, mail: Mail) {
-        self.0.push(Outgoing::Mail(to, mail));
+    /// Sends a reply, ahead of the pushes that its command has caused.
+    pub fn send_first(&mut self, to: Arc<ClientHandle>, mail: Mail) {
+        self.0.insert(0, Outgoing::Mail(to, mail));
     }
 
     pub fn publish(&mut self, kind: Subscription, channel: Vec<u8>, payload: &[u8]) {

@@ -106,6 +106,10 @@ impl<B: Bucket> Buckets<B> {
         self.buckets.len() * LANES
     }
 
+    pub fn address(&self) -> usize {
+        self.buckets.as_ptr().addr()
+    }
+
     pub fn heap_bytes(&self) -> usize {
         allocated(size_of_val(&*self.buckets))
     }

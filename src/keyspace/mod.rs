@@ -36,7 +36,7 @@ use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64};
 use crossbeam::utils::CachePadded;
 use parking_lot::Mutex;
 
-pub use compaction::CompactionCursor;
+pub use compaction::Compaction;
 pub use databases::DbSummary;
 pub use event::Event;
 pub use eviction::Room;

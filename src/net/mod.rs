@@ -1,9 +1,9 @@
 //! Sockets and worker loops. They only move bytes.
 
-mod compaction;
 mod connection;
 mod held;
 mod listeners;
+mod residency;
 mod stream;
 #[cfg_attr(not(feature = "tls"), path = "tls/absent.rs")]
 mod tls;

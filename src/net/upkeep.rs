@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::compaction::Compaction;
+use super::residency::Residency;
 use super::worker::Worker;
 use crate::clients::stats::Stat;
 use crate::keyspace::{Gate, Room};
@@ -18,7 +18,7 @@ pub(super) struct Upkeep {
     is_behind: bool,
     /// When the last slice ended.
     rested_at: Instant,
-    compaction: Option<Compaction>,
+    residency: Option<Residency>,
 }
 
 impl Upkeep {
@@ -29,7 +29,11 @@ impl Upkeep {
             next_connection_check: now + CONNECTION_CHECK_INTERVAL,
             is_behind: false,
             rested_at: now,
-            compaction: worker.server.config().owns_process.then(Compaction::new),
+            residency: worker
+                .server
+                .config()
+                .owns_process
+                .then(|| Residency::new(worker.index == 0)),
         }
     }
 
@@ -43,8 +47,8 @@ impl Upkeep {
             if worker.index == 0 {
                 executor.cx.run_server_round();
             }
-            if let Some(compaction) = &mut self.compaction {
-                compaction.run_round(&executor.cx, worker.index, now);
+            if let Some(residency) = &mut self.residency {
+                residency.run_round(&executor.cx, now);
             }
             if now >= self.next_connection_check {
                 self.next_connection_check = now + CONNECTION_CHECK_INTERVAL;
@@ -56,9 +60,9 @@ impl Upkeep {
         if self.is_behind && (!worker.had_work() || now >= self.rested_at + SLICE) {
             self.is_behind = Self::free_memory(worker, executor, now)
                 || self
-                    .compaction
+                    .residency
                     .as_mut()
-                    .is_some_and(|compaction| compaction.run_slice(&mut executor.cx, now + SLICE));
+                    .is_some_and(|residency| residency.run_slice(&mut executor.cx, now + SLICE));
             self.rested_at = Instant::now();
         }
         if self.is_behind { Duration::ZERO } else { self.next_round.saturating_duration_since(now) }

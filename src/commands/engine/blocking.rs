@@ -178,7 +178,7 @@ impl Context<'_> {
         self.swap_client(&mut client, &mut reply);
         if !reply.is_empty() {
             self.db.remove_waiter(waiter);
-            self.db.outbox.send(waiter.client.clone(), Mail::Served(Box::new(reply)));
+            self.db.outbox.send_first(waiter.client.clone(), Mail::Served(Box::new(reply)));
         }
         client.wait?.deadline()
     }

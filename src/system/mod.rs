@@ -1,14 +1,25 @@
 //! What the operating system knows about this process.
 
+#[cfg_attr(not(feature = "cli"), path = "foreign_allocator.rs")]
+mod allocator;
+mod huge_pages;
+
 use std::time::Duration;
+
+pub use allocator::{FreshPages, release_free_memory};
+pub use huge_pages::HugePagePass;
 
 fn configured(name: libc::c_int) -> usize {
     // SAFETY: `sysconf` only reads its argument.
     usize::try_from(unsafe { libc::sysconf(name) }).unwrap_or(0)
 }
 
+fn page_bytes() -> usize {
+    configured(libc::_SC_PAGESIZE)
+}
+
 pub fn physical_bytes() -> usize {
-    configured(libc::_SC_PHYS_PAGES) * configured(libc::_SC_PAGESIZE)
+    configured(libc::_SC_PHYS_PAGES) * page_bytes()
 }
 
 fn usage() -> libc::rusage {
@@ -31,8 +42,7 @@ pub fn cpu_time() -> (Duration, Duration) {
 #[cfg(target_os = "linux")]
 pub fn resident_bytes() -> usize {
     let statm = std::fs::read_to_string("/proc/self/statm").unwrap_or_default();
-    statm.split(' ').nth(1).and_then(|pages| pages.parse().ok()).unwrap_or(0usize)
-        * configured(libc::_SC_PAGESIZE)
+    statm.split(' ').nth(1).and_then(|pages| pages.parse().ok()).unwrap_or(0usize) * page_bytes()
 }
 
 /// The peak, which macOS gives in bytes.
@@ -59,7 +69,7 @@ impl Drop for SmallPages {
 
 /// Tells whether that was a change.
 #[cfg(target_os = "linux")]
-fn allow_huge_pages(allowed: bool) -> bool {
+pub fn allow_huge_pages(allowed: bool) -> bool {
     let (disabled, unused) = (libc::c_ulong::from(!allowed), 0 as libc::c_ulong);
     // SAFETY: neither option takes a pointer.
     unsafe {
@@ -70,17 +80,6 @@ fn allow_huge_pages(allowed: bool) -> bool {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn allow_huge_pages(_: bool) -> bool {
+pub fn allow_huge_pages(_: bool) -> bool {
     false
 }
-
-/// Has the binary's allocator give back the free pages of this thread: all of them if `is_thorough`,
-/// or else those that have been free for a while. A program that embeds the server has its own.
-#[cfg(feature = "cli")]
-pub fn release_free_memory(is_thorough: bool) {
-    // SAFETY: it takes no pointer, and may be called on any thread at any time.
-    unsafe { libmimalloc_sys::mi_collect(is_thorough) }
-}
-
-#[cfg(not(feature = "cli"))]
-pub fn release_free_memory(_: bool) {}

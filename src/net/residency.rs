@@ -1,0 +1,108 @@
+//! Keeps resident memory close to the live data, when the server has the process to itself.
+
+use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use crate::commands::Context;
+use crate::keyspace::Compaction;
+use crate::system::{self, HugePagePass};
+
+/// Waste below this share of the data, plus a fixed allowance, is left alone.
+const TOLERATED_SHARE: usize = 16;
+const TOLERATED_BYTES: usize = 8 << 20;
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Below this much data, huge pages gain nothing.
+const HUGE_PAGES_FROM_BYTES: usize = 16 << 20;
+
+/// Every worker gives back its own free pages. The first also compacts, and gathers huge pages.
+pub(super) struct Residency {
+    is_first_worker: bool,
+    last_used_bytes: usize,
+    /// Rounds for which freed memory may still be waiting to be given back.
+    releasing_rounds: usize,
+    next_check: Instant,
+    was_wasteful: bool,
+    compaction: Option<Compaction>,
+    /// The waste when the last pass began, until it is known what that gained.
+    waste_before_pass: Option<usize>,
+    /// Waste that passes cannot remove, such as client buffers and large collections' spare room.
+    stubborn_bytes: usize,
+    huge_pages: HugePagePass,
+    resident_at_huge_pass: usize,
+}
+
+impl Residency {
+    pub fn new(is_first_worker: bool) -> Self {
+        Self {
+            is_first_worker,
+            last_used_bytes: 0,
+            releasing_rounds: 0,
+            next_check: Instant::now() + CHECK_INTERVAL,
+            was_wasteful: false,
+            compaction: None,
+            waste_before_pass: None,
+            stubborn_bytes: 0,
+            huge_pages: HugePagePass::default(),
+            resident_at_huge_pass: 0,
+        }
+    }
+
+    /// Gives back free pages, and decides whether a pass is due.
+    pub fn run_round(&mut self, cx: &Context, now: Instant) {
+        let used = cx.server.keyspace.used_bytes();
+        let is_freeing = cx.server.keyspace.reclaimer.counts().pending.load(Relaxed) > 0;
+        if mem::replace(&mut self.last_used_bytes, used) != used || is_freeing {
+            self.releasing_rounds = cx.config.hz.div_ceil(2);
+        }
+        if self.releasing_rounds > 0 || now >= self.next_check {
+            system::release_free_memory(self.releasing_rounds == 1);
+            self.releasing_rounds = self.releasing_rounds.saturating_sub(1);
+        }
+        if now >= self.next_check {
+            self.next_check = now + CHECK_INTERVAL;
+            if self.is_first_worker && self.compaction.is_none() && !is_freeing {
+                cx.server.small_pages.lock().take_if(|_| used > HUGE_PAGES_FROM_BYTES);
+                self.plan(used, system::resident_bytes());
+            }
+        }
+    }
+
+    fn plan(&mut self, used: usize, resident: usize) {
+        let waste = resident.saturating_sub(used);
+        let was_in_vain =
+            self.waste_before_pass.take().is_some_and(|before| waste > before - before / 32);
+        self.stubborn_bytes = if was_in_vain { waste } else { waste.min(self.stubborn_bytes) };
+        let is_wasteful = waste
+            > (used / TOLERATED_SHARE + TOLERATED_BYTES)
+                .max(self.stubborn_bytes + self.stubborn_bytes / 4);
+        // Waste that lasts for one check only was merely waiting to be given back.
+        if mem::replace(&mut self.was_wasteful, is_wasteful) && is_wasteful {
+            (self.compaction, self.waste_before_pass) = (Some(Compaction::default()), Some(waste));
+        }
+        if used > HUGE_PAGES_FROM_BYTES
+            && resident.abs_diff(self.resident_at_huge_pass) > used / 64
+            && self.huge_pages.is_done()
+        {
+            (self.huge_pages, self.resident_at_huge_pass) = (HugePagePass::start(), resident);
+        }
+    }
+
+    /// Goes on with the passes until `stop`, and tells whether there is more to do.
+    pub fn run_slice(&mut self, cx: &mut Context, stop: Instant) -> bool {
+        while Instant::now() < stop {
+            match self.compaction.as_mut().map(|pass| cx.db.compact(pass)) {
+                Some(Ok(true)) => {}
+                Some(Ok(false)) => {
+                    (self.compaction, self.releasing_rounds, self.next_check) =
+                        (None, 3, stop + CHECK_INTERVAL)
+                }
+                None if self.huge_pages.step() => {}
+                Some(Err(_)) | None => return false,
+            }
+        }
+        true
+    }
+}
