@@ -168,7 +168,7 @@ impl Unit<'_> {
     fn refill_pool(&mut self) -> Result<(), Busy> {
         let is_random = matches!(self.config.maxmemory_policy, AllkeysRandom | VolatileRandom);
         let wanted = if is_random { 1 } else { self.config.maxmemory_samples };
-        let (first, mut sampled) = (self.random.usize(..self.shard_count()), 0);
+        let (first, mut sampled) = (self.keyspace.random_shard(&mut self.random), 0);
         let mut pool = std::mem::take(&mut self.evictor.pool);
         for shard in (first..self.shard_count()).chain(0..first) {
             self.lock_for_upkeep(shard)?;

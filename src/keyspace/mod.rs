@@ -95,7 +95,21 @@ pub struct Keyspace {
     pub clients: Arc<Clients>,
 }
 
+/// Makes the highest hashes twice as common as the lowest, and keeps their order.
+///
+/// With even hashes, all table segments would outgrow each size together, and leave the allocator
+/// pages full of holes. This way some segments always grow into the size that others leave.
+#[inline]
+fn skew(hash: u64) -> u64 {
+    hash + ((u128::from(hash) * u128::from(!hash)) >> 64) as u64 / 3
+}
+
 impl Keyspace {
+    /// A shard, as likely as its share of the keys.
+    fn random_shard(&self, random: &mut fastrand::Rng) -> usize {
+        self.shard_of(skew(random.u64(..)))
+    }
+
     pub fn new(clients: Arc<Clients>, clock: Clock) -> Self {
         // Enough shards that workers seldom meet, and few enough that taking all is quick.
         let count = match clients.doorbells.len() {
@@ -123,7 +137,7 @@ impl Keyspace {
 
     #[inline]
     pub fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
-        Key { bytes, hash: self.hasher.hash(bytes) }
+        Key { bytes, hash: skew(self.hasher.hash(bytes)) }
     }
 
     #[inline]
