@@ -155,12 +155,6 @@ impl<V> Entry<V> {
         EntryRef { start: self.start, entry: PhantomData }
     }
 
-    #[inline]
-    pub fn boxed_mut(&mut self) -> Option<&mut V> {
-        // SAFETY: the entry owns the box, and is borrowed exclusively.
-        self.view().boxed_pointer().map(|value| unsafe { &mut *value })
-    }
-
     /// Frees the entry and keeps its boxed value, if it has one.
     #[inline]
     pub fn into_boxed(self) -> Option<Box<V>> {
@@ -427,7 +421,7 @@ mod tests {
         let mut entry = Entry::new(b"key", Content::Boxed(Box::new(value.clone())), None)
             .with_deadline(Some(5));
         assert!(!entry.overwrite(0, b"12345678", Some(5)));
-        assert_eq!(Rc::strong_count(entry.boxed_mut().unwrap()), 2);
+        assert_eq!(Rc::strong_count(&value), 2);
         drop(entry);
         assert_eq!(Rc::strong_count(&value), 1);
     }

@@ -37,7 +37,6 @@ use crossbeam::utils::CachePadded;
 use parking_lot::Mutex;
 
 pub use compaction::Compaction;
-pub use databases::DbSummary;
 pub use event::Event;
 pub use eviction::Room;
 pub use gates::{Gate, Gates};

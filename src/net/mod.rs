@@ -10,5 +10,5 @@ mod tls;
 mod upkeep;
 mod worker;
 
-pub use listeners::{ListenError, Listeners};
+pub use listeners::ListenError;
 pub use worker::{Network, WorkerSeed, run_worker};

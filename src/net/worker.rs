@@ -41,8 +41,16 @@ const POLLING_INTERVAL: Duration = Duration::from_millis(10);
 /// What the workers of one server share.
 pub struct Network {
     pub listeners: Listeners,
-    /// For each worker, connections that it has yet to take on, and how many it has in all.
-    arrivals: Box<[(SegQueue<(Stream, Endpoints)>, AtomicUsize)]>,
+    /// One for each worker.
+    arrivals: Box<[Arrivals]>,
+}
+
+#[derive(Default)]
+struct Arrivals {
+    /// Connections that the worker has yet to take on.
+    waiting: SegQueue<(Stream, Endpoints)>,
+    /// How many it has in all.
+    load: AtomicUsize,
 }
 
 /// What a worker's thread starts from.
@@ -251,11 +259,11 @@ impl Worker<'_> {
                         continue;
                     };
                     let workers = self.network.arrivals.iter().enumerate();
-                    let (index, (arrivals, load)) = workers
-                        .min_by_key(|(_, (_, load))| load.load(Relaxed))
+                    let (index, Arrivals { waiting, load }) = workers
+                        .min_by_key(|(_, worker)| worker.load.load(Relaxed))
                         .expect("a server has a worker");
                     load.fetch_add(1, Relaxed);
-                    arrivals.push((stream, endpoints));
+                    waiting.push((stream, endpoints));
                     if index != self.index {
                         self.server.clients.doorbells[index].wake();
                     }
@@ -274,7 +282,7 @@ impl Worker<'_> {
                 }
             }
         }
-        while let Some((stream, endpoints)) = self.network.arrivals[self.index].0.pop() {
+        while let Some((stream, endpoints)) = self.network.arrivals[self.index].waiting.pop() {
             let slots = &mut self.state.borrow_mut().slots;
             match cx.admit_connection(self.index, slots.vacant_key(), endpoints) {
                 Ok(handle) => {
@@ -287,7 +295,7 @@ impl Worker<'_> {
                     if stream.tls.is_none() {
                         let _ = (&stream.socket).write(&[b"-", refusal.text(), b"\r\n"].concat());
                     }
-                    self.network.arrivals[self.index].1.fetch_sub(1, Relaxed);
+                    self.network.arrivals[self.index].load.fetch_sub(1, Relaxed);
                 }
             }
         }
@@ -386,7 +394,7 @@ impl Worker<'_> {
             let is_released = connection.session.close(cx);
             state.unreleased.extend((!is_released).then_some(connection.session));
             state.slots.remove(slot);
-            self.network.arrivals[self.index].1.fetch_sub(1, Relaxed);
+            self.network.arrivals[self.index].load.fetch_sub(1, Relaxed);
             return;
         }
         if needs_polling && !std::mem::replace(&mut state.slots[slot].is_polled, true) {

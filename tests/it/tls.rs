@@ -61,6 +61,7 @@ fn only_a_trusted_certificate_gets_in_and_it_may_name_the_user() {
     let connect = |identity: Option<(rcgen::Certificate, KeyPair)>| {
         let mut roots = RootCertStore::empty();
         roots.add(trusted.der().clone()).unwrap();
+        #[allow(deprecated, reason = "ring is the only provider that is built")]
         let builder = ClientConfig::builder().with_root_certificates(roots);
         let settings = match identity {
             Some((certificate, key)) => {

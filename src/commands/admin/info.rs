@@ -38,8 +38,10 @@ impl Report {
     }
 }
 
-/// Each section's title, whether plain `INFO` has it, and what writes it.
-const SECTIONS: &[(&str, bool, fn(&mut Context, &mut Report))] = &[
+/// A title, whether plain `INFO` has the section, and what writes it.
+type Section = (&'static str, bool, fn(&mut Context, &mut Report));
+
+const SECTIONS: &[Section] = &[
     ("Server", true, server),
     ("Clients", true, clients),
     ("Memory", true, memory),

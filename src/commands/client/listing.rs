@@ -81,7 +81,8 @@ fn reply_lines(cx: &mut Context, clients: &[std::sync::Arc<ClientHandle>]) -> Ou
 }
 
 pub(super) fn info(cx: &mut Context, _: &mut Args) -> Outcome {
-    reply_lines(cx, &[cx.client.handle.clone()])
+    let client = cx.client.handle.clone();
+    reply_lines(cx, &[client])
 }
 
 fn class(args: &mut Args) -> Outcome<ClientClass> {

@@ -302,7 +302,7 @@ fn read_as_member(
             (_, None) => Vec::new(),
         };
         let is_history = matches!(place, Place::After(_));
-        let mut write = |reply: &mut Reply, entry, idle: i64, deliveries: u64| {
+        let write = |reply: &mut Reply, entry, idle: i64, deliveries: u64| {
             let shows_claims = !is_history && options.claim_after.is_some();
             write_entry(reply, &entry, 2 * usize::from(shows_claims));
             if shows_claims {

@@ -92,7 +92,7 @@ fn contents(mut der: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let content;
         (content, der) = match *der {
-            [_, len @ 0..0x80, ref rest @ ..] | [_, 0x81, len, ref rest @ ..] => {
+            [_, len @ 0..=0x7f, ref rest @ ..] | [_, 0x81, len, ref rest @ ..] => {
                 rest.split_at_checked(len.into())?
             }
             [_, 0x82, high, low, ref rest @ ..] => {

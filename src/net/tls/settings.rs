@@ -107,6 +107,7 @@ fn is_listed(suite: &SupportedCipherSuite, config: &Config) -> bool {
 }
 
 pub(super) fn server_config(config: &Config) -> io::Result<ServerConfig> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
     let mut provider = ring::default_provider();
     provider.cipher_suites.retain(|suite| is_listed(suite, config));
     let provider = Arc::new(provider);

@@ -10,7 +10,7 @@ mod shared_map;
 mod tests;
 
 pub use entries::{Entries, NodeLimits, Threshold, Trim};
-pub use group::{Consumer, ConsumerId, Group, Groups, Pending};
+pub use group::{ConsumerId, Group, Groups, Pending};
 pub use id::StreamId;
 pub use node::{Entry, Node};
 pub use producers::{Producers, Retention};
