@@ -52,6 +52,14 @@ struct ServeArguments {
 }
 
 pub fn run() -> anyhow::Result<ExitCode> {
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    // Building clap's tree and help would be a noticeable part of a server's start.
+    if arguments.first().is_some_and(|first| {
+        first.as_encoded_bytes().starts_with(b"--")
+            && !["--", "--help", "--version"].iter().any(|it| first == it)
+    }) {
+        return serve::run(&arguments);
+    }
     let cli = Cli::parse();
     if cli.version {
         // Harnesses that spawn redis-server take the first dotted number for Redis's version.

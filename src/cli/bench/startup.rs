@@ -82,8 +82,12 @@ fn cycles(count: usize) -> Result<Row> {
         Ok(millis_since(started))
     };
     (0..WARM_UP_CYCLES).try_for_each(|_| cycle().map(drop))?;
+    // Filled now, so that the readings themselves do not count as growth.
+    let mut millis = vec![f64::NAN; count];
     let before = holdings();
-    let millis = (0..count).map(|_| cycle()).collect::<Result<Vec<_>>>()?;
+    for reading in &mut millis {
+        *reading = cycle()?;
+    }
     let [kilobytes, threads, files] = growth_since(before);
     Ok(Row::default()
         .with("measure", "in-process")
