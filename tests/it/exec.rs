@@ -52,6 +52,14 @@ fn the_command_keeps_its_own_dashes() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn the_command_inherits_no_setting_of_the_server() {
+    let script = "ulimit -n; grep THP_enabled /proc/self/status";
+    let alone = Command::new("sh").args(["-c", script]).output().unwrap();
+    assert_eq!(exec(&["--", "sh", "-c", script]).output().unwrap().stdout, alone.stdout);
+}
+
 #[test]
 fn mistakes_are_named() {
     for (arguments, code, cause) in [
