@@ -52,12 +52,11 @@ fn the_command_keeps_its_own_dashes() {
     }
 }
 
-#[cfg(target_os = "linux")]
 #[test]
-fn the_command_inherits_no_setting_of_the_server() {
-    let script = "ulimit -n; grep THP_enabled /proc/self/status";
-    let alone = Command::new("sh").args(["-c", script]).output().unwrap();
-    assert_eq!(exec(&["--", "sh", "-c", script]).output().unwrap().stdout, alone.stdout);
+fn the_command_keeps_its_limit_on_open_files() {
+    let script = "ulimit -Sn 200; exec \"$0\" exec -- sh -c 'ulimit -Sn'";
+    let output = Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_larder")]).output();
+    assert_eq!(output.unwrap().stdout, b"200\n");
 }
 
 #[test]
