@@ -56,6 +56,9 @@ fn echo(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 fn select(cx: &mut Context, args: &mut Args) -> Outcome {
+    if args.clone().int()? != 0 {
+        cx.forbid_in_cluster("SELECT")?;
+    }
     cx.db.selected = db_number(cx, args)?;
     cx.reply.ok();
     Ok(())
@@ -107,7 +110,7 @@ fn hello(cx: &mut Context, args: &mut Args) -> Outcome {
     reply.field("version").bulk(crate::REDIS_VERSION);
     reply.field("proto").int(if protocol == Protocol::Resp3 { 3 } else { 2 });
     reply.field("id").int(cx.client.handle.id as i64);
-    reply.field("mode").bulk("standalone");
+    reply.field("mode").bulk(cx.config.mode());
     reply.field("role").bulk("master");
     reply.field("modules").array(0);
     Ok(())

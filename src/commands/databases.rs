@@ -34,7 +34,9 @@ const INT: std::ops::RangeInclusive<i64> = i32::MIN as i64..=i32::MAX as i64;
 fn existing(cx: &Context, number: i64) -> Outcome<usize> {
     usize::try_from(number)
         .ok()
-        .filter(|&number| number < cx.config.databases)
+        .filter(|&number| {
+            number < cx.config.databases && (number == 0 || !cx.config.cluster_enabled)
+        })
         .ok_or(error("ERR DB index is out of range"))
 }
 
@@ -61,6 +63,7 @@ fn flush(cx: &mut Context, args: &mut Args, only: Option<usize>) -> Outcome {
 }
 
 fn swapdb(cx: &mut Context, args: &mut Args) -> Outcome {
+    cx.forbid_in_cluster("SWAPDB")?;
     let first = args.int_in_or(INT, error("ERR invalid first DB index"))?;
     let second = args.int_in_or(INT, error("ERR invalid second DB index"))?;
     cx.db.swap_databases(existing(cx, first)?, existing(cx, second)?);

@@ -67,6 +67,7 @@ impl Instance {
     ) -> Result<Self, String> {
         let commands = Table::new(FAMILIES, &config.renamed_commands)?;
         let keyspace = Keyspace::new(clients.clone(), clock);
+        keyspace.gates.set(crate::keyspace::Gate::CLUSTER, config.cluster_enabled);
         Ok(Self {
             persistence: Persistence::new(disk, &config, keyspace.refresh_time()),
             access: Access::new(&commands, &config)?,

@@ -6,6 +6,7 @@ mod args;
 mod bitmaps;
 mod client;
 mod client_state;
+mod cluster;
 mod collection;
 mod connection;
 mod context;
@@ -24,6 +25,7 @@ mod manual;
 mod pause;
 mod persistence;
 mod pubsub;
+mod replication;
 mod scripting;
 mod sets;
 mod sort;
@@ -89,6 +91,10 @@ const FAMILIES: &[&table::Family] = &[
     &persistence::WAITING,
     &persistence::dump::FAMILY,
     &persistence::migrate::FAMILY,
+    &replication::FAMILY,
+    &replication::WAITING,
+    &cluster::FAMILY,
+    &cluster::TRIMMING,
     &admin::config::FAMILY,
     &admin::debug::FAMILY,
     &admin::info::FAMILY,

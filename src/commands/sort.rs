@@ -104,10 +104,21 @@ struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    fn parse(args: &mut Args<'a>, may_store: bool, may_read_any_key: bool) -> Outcome<Self> {
+    fn parse(
+        args: &mut Args<'a>,
+        may_store: bool,
+        may_read_any_key: bool,
+        is_cluster: bool,
+    ) -> Outcome<Self> {
         let denied = |option| {
             Err(format!("ERR {option} option of SORT denied due to insufficient ACL permissions.")
                 .into())
+        };
+        let key = args.get(1);
+        let leaves_slot =
+            |pattern| is_cluster && !super::cluster::slots::pattern_stays_with(pattern, key);
+        let crosses = |option| {
+            Err(format!("ERR {option} option of SORT denied in Cluster mode when keys formed by the pattern may be in different slots.").into())
         };
         let mut options = Self::default();
         while let Some(keyword) = args.keyword() {
@@ -120,7 +131,21 @@ impl<'a> Options<'a> {
                 }
                 b"STORE" if may_store => options.destination = Some(args.key()?),
                 b"GET" if !may_read_any_key && !args.is_done() => return denied("GET"),
+                b"GET"
+                    if args
+                        .peek()
+                        .is_some_and(|pattern| pattern != b"#" && leaves_slot(pattern)) =>
+                {
+                    return crosses("GET");
+                }
                 b"GET" => options.gets.push(Pattern::new(args.bytes()?)),
+                b"BY"
+                    if args
+                        .peek()
+                        .is_some_and(|pattern| pattern.contains(&b'*') && leaves_slot(pattern)) =>
+                {
+                    return crosses("BY");
+                }
                 b"BY" => match Pattern::new(args.bytes()?) {
                     Pattern::Keyed { .. } if !may_read_any_key => return denied("BY"),
                     keyed @ Pattern::Keyed { .. } => options.by = Some(keyed),
@@ -214,8 +239,10 @@ fn parse_weight(text: &[u8]) -> Outcome<f64> {
 }
 
 fn sort(cx: &mut Context, args: &mut Args, may_store: bool) -> Outcome {
-    let (key, mut options) =
-        (args.key()?, Options::parse(args, may_store, cx.may_read_any_key(args))?);
+    let (key, mut options) = (
+        args.key()?,
+        Options::parse(args, may_store, cx.may_read_any_key(args), cx.config.cluster_enabled)?,
+    );
     // A clone shares the elements, and leaves the keyspace free for the patterns' lookups.
     let value = cx
         .db

@@ -63,7 +63,10 @@ impl Transaction {
         self.is_aborted = true;
     }
 
-    fn requests<'a>(&'a self, server: &'a super::Instance) -> impl Iterator<Item = Args<'a>> {
+    pub(super) fn requests<'a>(
+        &'a self,
+        server: &'a super::Instance,
+    ) -> impl Iterator<Item = Args<'a>> {
         let mut start = 0;
         self.commands.iter().map(move |&(id, end)| {
             let spans = &self.words.spans()[mem::replace(&mut start, end)..end];

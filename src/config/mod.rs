@@ -51,6 +51,11 @@ impl Default for Config {
 }
 
 impl Config {
+    /// What `INFO` and `HELLO` call this kind of server.
+    pub fn mode(&self) -> &'static str {
+        if self.cluster_enabled { "cluster" } else { "standalone" }
+    }
+
     /// Sets a directive before the server starts.
     pub fn set(&mut self, name: &str, value: impl AsRef<[u8]>) -> Result<(), SetError> {
         let directive =

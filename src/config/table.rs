@@ -88,6 +88,9 @@ directives! {
             no_appendfsync_on_rewrite: bool = "no", YesNo, "Skip syncs while a snapshot or rewrite runs.";
             rdb_key_save_delay: i64 = "0", ANY_INT, "For tests: microseconds to wait after saving each key.".hidden();
         }
+        "Replication and cluster" {
+            cluster_enabled: bool = "no", ClusterMode, "Whether this one node acts as a whole cluster.".immutable();
+        }
         "Data types" {
             hash_max_listpack_entries: usize = "512", Int(0, LONG),
                 "Most fields in a packed hash.".alias("hash-max-ziplist-entries");
@@ -253,7 +256,6 @@ directives! {
             tls_replication: bool = "no", YesNo, .unsupported();
         }
         "Cluster" {
-            cluster_enabled: bool = "no", YesNo, .immutable().unsupported();
             cluster_allow_pubsubshard_when_down: bool = "yes", YesNo;
             cluster_allow_reads_when_down: bool = "no", YesNo;
             cluster_allow_replica_migration: bool = "yes", YesNo;

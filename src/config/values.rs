@@ -337,3 +337,30 @@ impl Syntax<EventClasses> for Typed {
         "class letters".into()
     }
 }
+
+/// `cluster-enabled`, which is on only as an emulation.
+pub(super) struct ClusterMode;
+
+impl Syntax<bool> for ClusterMode {
+    fn read(&self, text: &[u8], value: &mut bool) -> Result<(), String> {
+        *value =
+            match &*text.to_ascii_lowercase() {
+                b"no" => false,
+                b"emulated" => true,
+                _ => return Err(
+                    "argument must be 'no' or 'emulated': Larder does not join a Redis Cluster, \
+                but one node can emulate one (see docs/replication.md)"
+                        .into(),
+                ),
+            };
+        Ok(())
+    }
+
+    fn show(&self, value: &bool) -> Vec<u8> {
+        if *value { "emulated" } else { "no" }.into()
+    }
+
+    fn describe(&self) -> String {
+        "`no`, `emulated`".into()
+    }
+}

@@ -25,6 +25,8 @@ bitflags::bitflags! {
         const SAVE_FAILED = 1 << 7;
         /// A snapshot has fallen too far behind the writes.
         const BACKLOG = 1 << 8;
+        /// A cluster is emulated, so each request must keep to one slot.
+        const CLUSTER = 1 << 9;
     }
 }
 

@@ -53,7 +53,9 @@ const SECTIONS: &[Section] = &[
     ("Commandstats", false, command_stats),
     ("Errorstats", true, error_stats),
     ("Latencystats", false, latency_stats),
-    ("Cluster", true, |_, report| report.field("cluster_enabled", 0)),
+    ("Cluster", true, |cx, report| {
+        report.field("cluster_enabled", u8::from(cx.config.cluster_enabled))
+    }),
     ("Keyspace", true, keyspace),
 ];
 
@@ -84,7 +86,7 @@ fn server(cx: &mut Context, report: &mut Report) {
     report.field("redis_git_sha1", "00000000");
     report.field("redis_git_dirty", 0);
     report.field("redis_build_id", 0);
-    report.field("redis_mode", "standalone");
+    report.field("redis_mode", config.mode());
     report.field("os", format_args!("{} {}", std::env::consts::OS, std::env::consts::ARCH));
     report.field("arch_bits", usize::BITS);
     report.field("multiplexing_api", if cfg!(target_os = "linux") { "epoll" } else { "kqueue" });

@@ -89,6 +89,9 @@ impl Context<'_> {
             return Err(error("NOAUTH Authentication required."));
         }
         self.check_permission(args)?;
+        if gates.contains(Gate::CLUSTER) {
+            self.check_slots(args)?;
+        }
         let transaction = self.client.modes.transaction.as_ref();
         if transaction.is_some() && command.has(flag::NO_MULTI) {
             return Err(error("ERR Command not allowed inside a transaction"));
@@ -168,6 +171,9 @@ impl Context<'_> {
         command.inspect(|command| self.db.stats.commands[command.id].rejected.add(1));
         if command.is_some_and(|command| command.locking == Locking::Transaction) {
             transactions::discard_all(self);
+            if error.text().starts_with(b"CROSSSLOT") {
+                return self.reply_error(&error);
+            }
             let cause = error.text().strip_prefix(b"ERR ").unwrap_or(error.text());
             return self.reply_error(&CommandError::quoting(
                 "EXECABORT Transaction discarded because of: ",

@@ -101,6 +101,7 @@ fn rename(cx: &mut Context, args: &mut Args, replaces: bool) -> Outcome {
 }
 
 fn move_key(cx: &mut Context, args: &mut Args) -> Outcome {
+    cx.forbid_in_cluster("MOVE")?;
     let (key, to_db) = (args.key()?, db_number(cx, args)?);
     if to_db == cx.db.selected {
         return Err(SAME_OBJECTS);

@@ -8,6 +8,7 @@ use larder_resp::{Reply, Request};
 
 use crate::clients::stats::Stat;
 use crate::commands::args::Keyword;
+use crate::commands::cluster::slots::keeps_to;
 use crate::commands::prelude::*;
 use crate::commands::{Instance, Listed};
 use crate::config::LogLevel;
@@ -44,6 +45,13 @@ pub(super) fn run(cx: &mut Context, args: &mut Args, code: Code, key_count: usiz
     if command.has(READONLY) && declares_no_writes == Some(false) {
         return Err(error("ERR Can not execute a script with write flag using *_ro command."));
     }
+    let mut slot = None;
+    if cx.config.cluster_enabled {
+        if code.flags.is_some_and(|flags| flags.contains(ScriptFlags::NO_CLUSTER)) {
+            return Err(error("ERR Can not run script on cluster, 'no-cluster' flag is set."));
+        }
+        keeps_to(&mut slot, args);
+    }
     let (mut reply, database) = (mem::take(&mut cx.reply), cx.db.selected);
     let (mark, caller) = (reply.mark(), mem::replace(&mut cx.caller, Caller::Script));
     let invocation =
@@ -54,6 +62,10 @@ pub(super) fn run(cx: &mut Context, args: &mut Args, code: Code, key_count: usiz
         cx,
         args,
         kind: code.kind,
+        slot,
+        may_cross_slots: code
+            .flags
+            .is_none_or(|flags| flags.contains(ScriptFlags::ALLOW_CROSS_SLOT_KEYS)),
         started: Instant::now(),
         checks: 0,
         served_others_at: None,
@@ -121,6 +133,9 @@ struct Execution<'a, 's> {
     args: &'a Args<'a>,
     kind: Kind,
     is_read_only: bool,
+    /// In a cluster, the slot of the keys so far.
+    slot: Option<u16>,
+    may_cross_slots: bool,
     /// Such a script may not start to grow the data, but once it has written it may finish.
     is_out_of_memory: bool,
     started: Instant,
@@ -145,6 +160,9 @@ impl Execution<'_, '_> {
             return Err(error("ERR This Redis command is not allowed from script"));
         }
         self.cx.check_permission(args)?;
+        if self.cx.config.cluster_enabled {
+            self.check_slots(args)?;
+        }
         if self.is_read_only && command.has(WRITE | MAY_REPLICATE) {
             return Err(error("ERR Write commands are not allowed from read-only scripts."));
         }
@@ -168,6 +186,17 @@ impl Execution<'_, '_> {
             self.has_written = true;
         }
         Ok(())
+    }
+
+    fn check_slots(&mut self, args: &Args) -> Outcome {
+        if !keeps_to(&mut None, args) {
+            let name = &args.command().full_name;
+            Err(format!("ERR Command '{name}' in script attempted to access keys that don't hash to the same slot").into())
+        } else if self.may_cross_slots || keeps_to(&mut self.slot, args) {
+            Ok(())
+        } else {
+            Err(error("ERR Script attempted to access keys that do not hash to the same slot"))
+        }
     }
 
     fn run_command(&mut self, request: &Request) {
