@@ -26,7 +26,7 @@ pub fn run(arguments: &[OsString]) -> anyhow::Result<ExitCode> {
     let signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGXFSZ])?;
 
     let (version, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
-    log.notice(format_args!("Larder {version} is starting, pid={pid}"));
+    log.notice(format_args!("Larder {version} is starting, PID: {pid}"));
     fit_clients_to_file_limit(&mut config, &log)?;
     let (pid_path, logs_to_file) = (config.pidfile.clone(), config.logfile.is_some());
     let server = Server::with_config(config, log.clone()).inspect_err(|error| {

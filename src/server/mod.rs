@@ -113,6 +113,7 @@ impl Server {
         );
         let mut server = Self { instance, network, threads: Vec::new(), recipe: None };
         let instance = server.instance.clone();
+        instance.log.notice("Server initialized");
         instance.keyspace.gates.set(Gate::LOADING, true);
         let (loading, loaded) = crossbeam::channel::bounded::<()>(0);
         for seed in seeds {

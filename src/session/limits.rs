@@ -31,6 +31,12 @@ impl Session {
         if limit.hard > 0 { limit.hard } else { limit.soft.max(MAX_UNREAD_OUTPUT) }
     }
 
+    /// Stops a request that is over the limit from running just because its last bytes have come.
+    /// The client is in `cx`, and [`enforce_input_limit`](Self::enforce_input_limit) follows.
+    pub(super) fn check_whole_input(&mut self, cx: &Context, len: usize) {
+        self.has_backlog &= len <= cx.config.client_query_buffer_limit;
+    }
+
     pub(super) fn enforce_input_limit(&mut self, cx: &Context) {
         let queued =
             self.client.modes.transaction.as_ref().map_or(0, |transaction| transaction.bytes);

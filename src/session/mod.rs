@@ -117,6 +117,7 @@ impl Session {
         } else {
             let mut input = mem::take(&mut self.input);
             input.extend_from_slice(received);
+            self.check_whole_input(&executor.cx, input.len() - self.input_start);
             self.input_start +=
                 self.run_requests(executor, &input[self.input_start..], output_room);
             if self.input_start > input.len() / 2 {

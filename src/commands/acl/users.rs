@@ -68,7 +68,10 @@ impl Users {
             ) {
                 _ if has_space(name) => "Usernames can't contain spaces or null characters".into(),
                 _ if users.contains_key(name) => {
-                    "Duplicate user found. A user can only be defined once".into()
+                    format!(
+                        "Duplicate user '{}' found. A user can only be defined once",
+                        name.escape_ascii()
+                    )
                 }
                 Ok(user) => {
                     users.insert(name.clone(), Arc::new(user));

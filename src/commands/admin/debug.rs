@@ -22,6 +22,9 @@ const SUBCOMMANDS: &[Command] = &[
     Command::new("set-disable-deny-scripts", 3, crate::commands::scripting::allow_debug)
         .doc("<0|1>", "Let scripts call DEBUG PROTOCOL and SLEEP."),
     Command::new("object", 3, object).doc("key", "Say how a key is stored."),
+    Command::new("digest", 2, super::digest::digest).doc("", "Give a hash of all the data."),
+    Command::new("digest-value", -2, super::digest::digest_value)
+        .doc("key...", "Give a hash of each value."),
     Command::new("populate", -3, populate).doc("count [prefix [size]]", "Create string keys."),
     Command::new("protocol", 3, protocol).doc("type", "Reply with an example of a protocol type."),
     Command::new("error", 3, |_, args| Err(args.bytes()?.to_vec().into()))

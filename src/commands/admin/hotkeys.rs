@@ -176,6 +176,12 @@ fn start(cx: &mut Context, args: &mut Args) -> Outcome {
     Ok(())
 }
 
+pub(super) fn write_info(cx: &mut Context, report: &mut super::info::Report) {
+    if let Some(survey) = &*cx.server.observatory.survey.lock() {
+        report.field("hotkeys-tracking-active", u8::from(cx.db.now() < survey.ends));
+    }
+}
+
 fn stop(cx: &mut Context, _: &mut Args) -> Outcome {
     match cx.server.observatory.survey.lock().as_mut().filter(|survey| cx.db.now() < survey.ends) {
         Some(survey) => {

@@ -20,6 +20,11 @@ pub const FAMILY: Family = super::family(&[Command::new("info", -1, info)
 pub struct Report(String);
 
 impl Report {
+    fn section(&mut self, title: &str) {
+        let gap = if self.0.is_empty() { "" } else { "\r\n" };
+        let _ = write!(self.0, "{gap}# {title}\r\n");
+    }
+
     pub fn field(&mut self, name: impl Display, value: impl Display) {
         let _ = write!(self.0, "{name}:{}\r\n", value.to_string().replace(['\r', '\n'], " "));
     }
@@ -46,9 +51,11 @@ const SECTIONS: &[Section] = &[
     ("Clients", true, clients),
     ("Memory", true, memory),
     ("Persistence", true, crate::commands::persistence::info::section),
+    ("Threads", true, threads),
     ("Stats", true, stats),
     ("Replication", true, replication),
     ("CPU", true, cpu),
+    ("Hotkeys", true, super::hotkeys::write_info),
     ("Modules", true, |_, _| {}),
     ("Commandstats", false, command_stats),
     ("Errorstats", true, error_stats),
@@ -70,9 +77,14 @@ fn info(cx: &mut Context, args: &mut Args) -> Outcome {
             || is_asked("everything")
             || (is_default && (asked.len() == 0 || is_asked("default")))
         {
-            report.0 += &format!("{}# {title}\r\n", if report.0.is_empty() { "" } else { "\r\n" });
+            report.section(title);
             write(cx, &mut report);
         }
+    }
+    // This one reads every key, so it is never given unasked.
+    if is_asked("keysizes") {
+        report.section("Keysizes");
+        super::key_sizes::write(cx, &mut report);
     }
     cx.reply.verbatim(b"txt", report.0);
     Ok(())
@@ -171,6 +183,14 @@ fn memory(cx: &mut Context, report: &mut Report) {
     report.field("active_defrag_running", 0);
     report.field("lazyfree_pending_objects", reclaimed.pending.load(Relaxed));
     report.field("lazyfreed_objects", reclaimed.freed.load(Relaxed));
+}
+
+fn threads(cx: &mut Context, report: &mut Report) {
+    let clients = cx.server.clients.all();
+    for worker in 0..cx.config.io_threads {
+        let count = clients.iter().filter(|client| client.worker == worker).count();
+        report.field(format_args!("io_thread_{worker}"), format_args!("clients={count}"));
+    }
 }
 
 fn stats(cx: &mut Context, report: &mut Report) {

@@ -2,9 +2,11 @@
 
 pub mod config;
 pub mod debug;
+mod digest;
 pub mod hotkeys;
 pub mod info;
 pub mod introspection;
+mod key_sizes;
 pub mod latency;
 pub mod lifecycle;
 pub mod memory;

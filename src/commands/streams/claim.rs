@@ -229,7 +229,8 @@ fn xautoclaim(cx: &mut Context, args: &mut Args) -> Outcome {
 fn xnack(cx: &mut Context, args: &mut Args) -> Outcome {
     let (key, name) = (args.key()?, args.bytes()?);
     let mut open = OpenGroup { stream: open_with_group(&mut cx.db, key, name)?, key, name };
-    let modes: [(_, fn(u64) -> u64); 3] = [
+    type Recount = fn(u64) -> u64;
+    let modes: [(&str, Recount); 3] = [
         ("SILENT", |count| count.saturating_sub(1)),
         ("FAIL", |count| count),
         ("FATAL", |_| i64::MAX as u64),
