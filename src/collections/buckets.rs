@@ -85,7 +85,10 @@ impl<B: Bucket> Buckets<B> {
     /// Room for at least `len` payloads, and for as many more as the allocator would waste.
     pub fn with_capacity(len: usize) -> Self {
         let needed = (len * 10).div_ceil(LANES * 9).max(1);
-        let count = allocated(needed * size_of::<B>()) / size_of::<B>();
+        let bytes = needed * size_of::<B>();
+        // To align a block of over a kilobyte to a cache line, the allocator adds one.
+        let padding = if bytes > 1024 && align_of::<B>() > 16 { align_of::<B>() } else { 0 };
+        let count = (allocated(bytes + padding) - padding) / size_of::<B>();
         Self { buckets: vec![B::default(); count].into(), len: 0 }
     }
 

@@ -14,8 +14,8 @@ use super::directory::{Directory, Placed, merged_tag};
 use super::entry::{Entry, EntryRef};
 use super::{Lines, prefetch};
 
-/// A segment splits once it fills 128 buckets, which takes some tens of microseconds.
-const SPLIT_AT: usize = 128 * LANES * 9 / 10;
+/// A segment splits once it fills 8 KB of buckets, which takes some tens of microseconds.
+const SPLIT_AT: usize = 127 * LANES * 9 / 10;
 const MERGE_BELOW: usize = SPLIT_AT / 4;
 
 /// The earliest deadline of something that has none.
