@@ -46,6 +46,10 @@ pub enum Stat {
     EvictedKeys,
     EvictedClients,
     EvictedScripts,
+    LeasesGranted,
+    /// `CACHE.GET`s that waited, and got a value that they did not have to compute.
+    WaitsSaved,
+    StaleSetsRefused,
     BytesReceived,
     BytesSent,
     Reads,

@@ -4,6 +4,7 @@ mod acl;
 mod admin;
 mod args;
 mod bitmaps;
+mod cache;
 mod client;
 mod client_state;
 mod cluster;
@@ -51,6 +52,7 @@ const FAMILIES: &[&table::Family] = &[
     &strings::set::FAMILY,
     &strings::counters::FAMILY,
     &strings::lcs::FAMILY,
+    &cache::FAMILY,
     &bitmaps::FAMILY,
     &hyperloglog::FAMILY,
     &streams::write::FAMILY,

@@ -100,10 +100,11 @@ impl Unit<'_> {
         }
     }
 
-    /// Signals a change of each key that is both observed and alive in a shard's part of a database.
+    /// Signals a change of each key that is both observed and alive in a shard's part of a database,
+    /// and voids all leases there.
     fn signal_present_keys(&mut self, shard: usize, number: usize) {
         let keyspace = self.keyspace;
-        self.locks.shard(shard);
+        self.void_leases(shard, number, |_| true);
         let Some(db) = self.locks.held(shard).and_then(|shard| shard.db(number)) else { return };
         let is_present = |key: &&[u8]| {
             let found = db.data.table.find(keyspace.table_hash(keyspace.key(key).hash), key);

@@ -12,7 +12,7 @@ use larder_resp::Request;
 use super::shard::{Data, Footprint};
 use super::{Deadlines, Event, Gate, Item, Key, Unit};
 use crate::clients::stats::Stat;
-use crate::collections::table::{NEVER, Position};
+use crate::collections::table::Position;
 use crate::types::Hash;
 
 const SAMPLE_SIZE: usize = 30;
@@ -78,7 +78,7 @@ impl Unit<'_> {
     pub(super) fn delete_unasked(&mut self, key: Key, position: Position, event: Event) {
         self.unlink(key, position);
         self.log_aside(&[b"DEL", key.bytes]);
-        self.signal(key, 0);
+        self.signal_loss(key);
         self.notify(key, event);
     }
 
@@ -144,7 +144,7 @@ impl Unit<'_> {
 
     fn choose_segment(&mut self, shard: usize, is_thorough: bool) -> Option<(usize, usize)> {
         let (now, seed, shard_count) = (self.now, self.random.u64(..), self.shard_count());
-        let mut shard_earliest = NEVER;
+        let mut shard_earliest = self.end_lapsed_leases(shard);
         for (number, db) in self.locks.shard(shard).dbs() {
             let Data { table, totals, .. } = &db.data;
             let Some((segment, earliest)) =

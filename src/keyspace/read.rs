@@ -14,7 +14,7 @@ pub enum Lookup {
     Read,
     /// A hit or a miss only, as for `TTL` and `TYPE`.
     Inspect,
-    /// A use of the key only, as before a write.
+    /// A use of the key only, as before a write. It voids the lease of an absent key.
     Write,
     /// Nothing.
     Silent,
@@ -29,6 +29,10 @@ impl Unit<'_> {
             if found.is_none() {
                 self.notify(key, Event::MISS);
             }
+        }
+        // Even a write that then does nothing, such as `SET XX`, tells that the data has changed.
+        if lookup == Lookup::Write && found.is_none() {
+            self.void_lease(key);
         }
         found
     }

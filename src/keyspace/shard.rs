@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::Item;
+use super::leases::{Lease, Ledger};
 use super::waiters::Queue;
 use super::watch::Watched;
 use crate::collections::table::Table;
@@ -18,6 +19,7 @@ pub struct Shard {
     /// Blocked clients here whose commands need other shards too.
     pub wide_waiters: u32,
     others: BTreeMap<usize, Db>,
+    pub ledger: Ledger,
 }
 
 impl Shard {
@@ -56,6 +58,7 @@ type ObservedKeys = HashMap<Box<[u8]>, Observers>;
 pub struct Observers {
     pub watched: Watched,
     pub waiters: Queue,
+    pub lease: Option<Lease>,
 }
 
 impl Db {
@@ -88,7 +91,8 @@ impl Db {
         let Some(observed) = &mut self.observed else { return };
         let Some(observers) = observed.get_mut(key) else { return };
         leave(observers);
-        if observers.watched.is_empty() && observers.waiters.is_empty() {
+        if observers.watched.is_empty() && observers.waiters.is_empty() && observers.lease.is_none()
+        {
             observed.remove(key);
             if observed.is_empty() {
                 self.observed = None;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use larder_resp::{Protocol, Request};
 
 use super::{Key, Lookup, Unit};
-use crate::clients::ClientHandle;
+use crate::clients::{ClientHandle, ClientId};
 use crate::types::Type;
 
 pub struct Waiter {
@@ -28,6 +28,13 @@ pub struct Waiter {
     pub is_wide: bool,
 }
 
+impl Waiter {
+    /// Nothing but `CACHE.GET` waits for a string.
+    pub fn awaits_lease(&self) -> bool {
+        self.wanted == Type::String
+    }
+}
+
 /// The waiters on one key, oldest first, each with its ticket.
 #[derive(Default)]
 pub struct Queue {
@@ -37,6 +44,8 @@ pub struct Queue {
     waking_on_removal: usize,
     /// Whether the key is in some unit's list of ready keys.
     is_ready: bool,
+    /// No waiter wants a lease of fewer milliseconds.
+    shortest_lease: u64,
 }
 
 impl Queue {
@@ -51,9 +60,23 @@ impl Queue {
     pub fn has_wide(&self) -> bool {
         self.wide > 0
     }
+
+    pub fn first_awaiting_lease(&self) -> Option<ClientId> {
+        let (_, waiter) = self.waiters.iter().find(|(_, waiter)| waiter.awaits_lease())?;
+        Some(waiter.client.id)
+    }
 }
 
 impl Unit<'_> {
+    /// Notes that a client is about to wait for a lease of `millis`, and gives the shortest that
+    /// any of the key's waiters may get.
+    pub fn note_wanted_lease(&mut self, key: Key, millis: u64) -> u64 {
+        let queue = &mut self.db(key.hash).observe(key.bytes).waiters;
+        let is_first = queue.first_awaiting_lease().is_none();
+        queue.shortest_lease = if is_first { millis } else { queue.shortest_lease.min(millis) };
+        queue.shortest_lease
+    }
+
     pub fn add_waiter(&mut self, waiter: &Arc<Waiter>) {
         for key in waiter.keys.words().map(|key| self.keyspace.key(key)) {
             let shard = self.shard(key.hash);

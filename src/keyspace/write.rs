@@ -135,7 +135,10 @@ impl Unit<'_> {
     /// Deletes a key, and tells whether it existed.
     #[inline]
     pub fn remove(&mut self, key: Key, event: Event) -> bool {
-        let Some(position) = self.find(key, Lookup::Silent) else { return false };
+        let Some(position) = self.find(key, Lookup::Silent) else {
+            self.void_lease(key);
+            return false;
+        };
         self.unlink(key, position);
         self.changed(key, event, 1);
         true
@@ -309,12 +312,29 @@ impl Unit<'_> {
         if self.db(key.hash).is_observed() {
             self.signal_observers(key);
         }
+        self.signal_caching_clients(key, by);
+    }
+
+    /// As `signal`, for a key that expired or was evicted. That says nothing of the data behind a
+    /// cached value, so its lease stays.
+    pub(super) fn signal_loss(&mut self, key: Key) {
+        self.signal_watchers_and_waiters(key);
+        self.signal_caching_clients(key, 0);
+    }
+
+    #[inline(always)]
+    fn signal_caching_clients(&mut self, key: Key, by: crate::clients::ClientId) {
         if self.keyspace.clients.tracking.is_in_use() {
             self.outbox.invalidate(key.bytes, by);
         }
     }
 
     pub(super) fn signal_observers(&mut self, key: Key) {
+        self.void_lease(key);
+        self.signal_watchers_and_waiters(key);
+    }
+
+    fn signal_watchers_and_waiters(&mut self, key: Key) {
         if let Some(observers) = self.db(key.hash).observers_mut(key.bytes) {
             observers.watched.void();
             self.wake_waiters(key);

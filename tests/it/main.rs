@@ -1,5 +1,6 @@
 //! Tests that use Larder as its users do: over the wire, or as a program.
 
+mod cache;
 #[cfg(feature = "cli")]
 mod command_line;
 mod concurrency;

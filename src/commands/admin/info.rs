@@ -214,6 +214,9 @@ fn stats(cx: &mut Context, report: &mut Report) {
         ("evicted_scripts", Stat::EvictedScripts),
         ("keyspace_hits", Stat::Hits),
         ("keyspace_misses", Stat::Misses),
+        ("cache_leases_granted", Stat::LeasesGranted),
+        ("cache_waits_saved", Stat::WaitsSaved),
+        ("cache_stale_sets_refused", Stat::StaleSetsRefused),
         ("total_error_replies", Stat::ErrorReplies),
         ("total_reads_processed", Stat::Reads),
         ("total_writes_processed", Stat::Writes),
@@ -223,6 +226,7 @@ fn stats(cx: &mut Context, report: &mut Report) {
     ] {
         report.field(name, server.stats.total(stat));
     }
+    report.field("cache_leases", cx.db.lease_count());
     report.field("expire_cycle_cpu_milliseconds", server.stats.total(Stat::ExpiryMicros) / 1000);
     for (name, kind) in ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"]
         .into_iter()

@@ -245,6 +245,11 @@ impl Context<'_> {
                 self.reply_error(&error("UNBLOCKED client unblocked via CLIENT UNBLOCK"));
             }
             Some(Wait::Until { mut condition, .. }) => _ = condition(self, true),
+            Some(Wait::Keys { waiter, .. }) if waiter.awaits_lease() => {
+                self.reply.array(2);
+                self.reply.null();
+                self.reply.null();
+            }
             Some(_) => self.reply.null_array(),
             None => {}
         }

@@ -2,10 +2,12 @@
 
 mod condition;
 pub mod counters;
+mod jitter;
 pub mod lcs;
 pub mod plain;
 pub mod set;
 
+pub use jitter::Jitter;
 use larder_resp::Reply;
 
 use super::prelude::*;
@@ -13,7 +15,7 @@ use crate::keyspace::Item;
 
 /// Replies with a string, or null if there is none. A long one is not copied.
 #[inline(always)]
-fn reply_string(reply: &mut Reply, item: Option<Item>) -> Outcome {
+pub fn reply_string(reply: &mut Reply, item: Option<Item>) -> Outcome {
     match item.and_then(Item::shared_string) {
         Some(bytes) => reply.shared_bulk(bytes),
         None => reply.bulk_or_null(item.map(Item::string).transpose()?),

@@ -1,7 +1,7 @@
 //! `SET` and the commands that share its options.
 
 use super::condition::Comparison;
-use super::reply_string;
+use super::{Jitter, reply_string};
 use crate::commands::keys::expiry::TimeForm;
 use crate::commands::prelude::*;
 use crate::commands::table::{Find, KeyFlags};
@@ -87,6 +87,7 @@ struct Options<'a> {
     returns_old: bool,
     lifetime: Option<Lifetime>,
     time: &'a [u8],
+    jitter: Option<Jitter>,
 }
 
 /// An option may be repeated, but not contradicted.
@@ -103,6 +104,7 @@ impl<'a> Options<'a> {
                     choose(&mut options.must_exist, word == b"XX")?
                 }
                 b"GET" if syntax == Syntax::Set => options.returns_old = true,
+                b"JITTER" if syntax == Syntax::Set => options.jitter = Some(Jitter::parse(args)?),
                 b"KEEPTTL" if syntax != Syntax::GetEx => {
                     choose(&mut options.lifetime, Lifetime::Keep)?
                 }
@@ -120,14 +122,17 @@ impl<'a> Options<'a> {
                 _ => return Err(SYNTAX),
             }
         }
-        Ok(options)
+        let is_relative =
+            matches!(options.lifetime, Some(Lifetime::Until(form)) if form.is_relative);
+        if options.jitter.is_some() && !is_relative { Err(SYNTAX) } else { Ok(options) }
     }
 
-    fn expiry(&self, cx: &Context, args: &Args) -> Outcome<Expiry> {
+    fn expiry(&self, cx: &mut Context, args: &Args) -> Outcome<Expiry> {
         Ok(match self.lifetime {
             Some(Lifetime::Keep) => Expiry::Keep,
             Some(Lifetime::Until(form)) => {
-                Expiry::At(form.positive_deadline(self.time, cx.db.now(), args)?)
+                let deadline = form.positive_deadline(self.time, cx.db.now(), args)?;
+                Expiry::At(self.jitter.map_or(deadline, |jitter| jitter.delay(cx, deadline)))
             }
             Some(Lifetime::Persist) | None => Expiry::Clear,
         })
@@ -175,7 +180,11 @@ fn set(cx: &mut Context, args: &mut Args) -> Outcome {
         if options.returns_old {
             reply_string(&mut cx.reply, old)?;
         }
+        let is_absent = old.is_none();
         is_allowed = options.allow(old)?;
+        if is_absent {
+            cx.db.void_lease(key);
+        }
     }
     if is_allowed {
         store(cx, key, value, expiry);
