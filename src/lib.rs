@@ -38,6 +38,8 @@ pub use commands::Fault;
 #[doc(hidden)]
 pub use persist::check::check;
 #[doc(hidden)]
+pub use persist::survey::{SavedKey, survey};
+#[doc(hidden)]
 pub use server::Handle;
 pub use server::{Builder, ControlError, Server, StartError};
 #[doc(hidden)]

@@ -5,6 +5,7 @@ mod bench;
 mod check;
 mod daemon;
 mod exec;
+mod inspect;
 mod serve;
 
 use std::ffi::OsString;
@@ -38,6 +39,8 @@ enum Command {
     Exec(exec::Exec),
     /// Verify an RDB file or an AOF, and repair an AOF
     Check(check::Check),
+    /// Audit the keys of an RDB file: sizes, prefixes and deadlines
+    Inspect(inspect::Inspect),
     /// Measure Larder, alone or beside other servers
     #[cfg(feature = "bench")]
     #[command(subcommand)]
@@ -70,6 +73,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
     match cli.command.unwrap_or(Command::Serve(cli.serve)) {
         Command::Serve(ServeArguments { arguments }) => serve::run(&arguments),
         Command::Exec(exec) => exec.run(),
+        Command::Inspect(inspect) => inspect.run().map(|()| ExitCode::SUCCESS),
         Command::Check(check) => Ok(check.run()),
         #[cfg(feature = "bench")]
         Command::Bench(bench) => bench.run().map(|()| ExitCode::SUCCESS),

@@ -174,6 +174,11 @@ impl Stats {
         self.threads.lock().iter().map(|stats| stats.counters[stat as usize].get()).sum()
     }
 
+    pub fn hit_ratio(&self) -> f64 {
+        let hits = self.total(Stat::Hits);
+        hits as f64 / (hits + self.total(Stat::Misses)).max(1) as f64
+    }
+
     pub fn total_commands(&self) -> u64 {
         self.threads
             .lock()

@@ -19,6 +19,7 @@ directives! {
             bind: Vec<String> = "", Words(16, "Too many bind addresses specified."),
                 "Addresses to listen on; a leading `-` makes one optional. Unset: loopback, or every address if `requirepass` is set or `protected-mode` is off.";
             port: u16 = "6379", PORT, "TCP port; 0 turns TCP off.";
+            metrics_port: u16 = "0", PORT, "Port for Prometheus metrics, on the `bind` addresses; 0 turns them off.".immutable();
             protected_mode: bool = "yes", YesNo,
                 "Turn away clients from other machines while the default user has no password.";
             unixsocket: Option<PathBuf> = "", OptionalPath, "Unix socket to listen on.".immutable();

@@ -59,6 +59,7 @@ keywords! {
         AllkeysLfu = "allkeys-lfu",
         AllkeysRandom = "allkeys-random",
         AllkeysLrm = "allkeys-lrm",
+        AllkeysAdaptive = "allkeys-adaptive",
         NoEviction = "noeviction",
     }
     /// When the append-only file is synced.

@@ -1,11 +1,12 @@
 //! The 32-bit stamp in which an entry records its use, for the eviction policy in force.
 //!
-//! Under an LFU policy it is a minute (24 bits) and a logarithmic counter (8 bits). Under any other
-//! it is a time, in ticks far finer than a second so that a busy cache can still order its keys.
+//! Under an LFU policy it is a minute (24 bits) and a logarithmic counter (8 bits). `adaptive` has its own.
+//! Under any other it is a time, in ticks far finer than a second so that a busy cache can still
+//! order its keys.
 
 use super::{Key, Lookup, Unit};
 use crate::collections::entry::EntryRef;
-use crate::config::EvictionPolicy::{self, *};
+use crate::config::EvictionPolicy::*;
 use crate::types::Value;
 
 /// The stamp wraps after 397 days.
@@ -14,13 +15,9 @@ const TICK_MILLIS: u64 = 8;
 /// A new key's counter, which gives it time to prove itself.
 const FIRST_FREQUENCY: u8 = 5;
 
-fn counts_frequency(policy: EvictionPolicy) -> bool {
-    matches!(policy, AllkeysLfu | VolatileLfu)
-}
-
 impl Unit<'_> {
     pub fn counts_frequency(&self) -> bool {
-        counts_frequency(self.config.maxmemory_policy)
+        matches!(self.config.maxmemory_policy, AllkeysLfu | VolatileLfu | AllkeysAdaptive)
     }
 
     #[inline]
@@ -33,18 +30,25 @@ impl Unit<'_> {
     }
 
     #[inline]
-    pub(super) fn first_stamp(&self) -> u32 {
-        if self.counts_frequency() { self.frequency_stamp(FIRST_FREQUENCY) } else { self.tick() }
+    pub(super) fn first_stamp(&mut self, key: Key) -> u32 {
+        match self.config.maxmemory_policy {
+            AllkeysLfu | VolatileLfu => self.frequency_stamp(FIRST_FREQUENCY),
+            AllkeysAdaptive => self.first_weight_stamp(key),
+            _ => self.tick(),
+        }
     }
 
     #[inline]
     pub(super) fn note_use(&self, entry: EntryRef<Value>, lookup: Lookup) {
-        match self.config.maxmemory_policy {
-            AllkeysLfu | VolatileLfu => self.count_use(entry),
-            AllkeysLrm | VolatileLrm if lookup == Lookup::Read => {}
-            // Storing the same stamp would still take the cache line from other cores.
-            _ if entry.access() == self.tick() => {}
-            _ => entry.set_access(self.tick()),
+        let stamp = match self.config.maxmemory_policy {
+            AllkeysLfu | VolatileLfu => return self.count_use(entry),
+            AllkeysLrm | VolatileLrm if lookup == Lookup::Read => return,
+            AllkeysAdaptive => self.weight_stamp_after_use(entry.access()),
+            _ => self.tick(),
+        };
+        // Storing the same stamp would still take the cache line from other cores.
+        if entry.access() != stamp {
+            entry.set_access(stamp);
         }
     }
 
@@ -58,8 +62,11 @@ impl Unit<'_> {
         );
     }
 
-    /// The key's counter, less one for each `lfu-decay-time` that it has gone unused.
+    /// The key's counter, less one for each `lfu-decay-time` that it has gone unused, or its weight.
     pub fn frequency(&self, stamp: u32) -> u8 {
+        if self.config.maxmemory_policy == AllkeysAdaptive {
+            return self.weight(stamp).round() as u8;
+        }
         let minutes = (self.frequency_stamp(0).wrapping_sub(stamp & !0xff) >> 8) as usize;
         let decay = minutes.checked_div(self.config.lfu_decay_time).unwrap_or(0);
         (stamp as u8).saturating_sub(decay.min(0xff) as u8)
@@ -75,7 +82,9 @@ impl Unit<'_> {
     /// Restores whichever of a key's idle time and counter the policy uses.
     pub fn restore_use(&mut self, key: Key, idle_seconds: Option<u64>, frequency: Option<u8>) {
         const MAX_IDLE_SECONDS: u64 = 365 * 24 * 3600;
-        let stamp = if self.counts_frequency() {
+        let stamp = if self.config.maxmemory_policy == AllkeysAdaptive {
+            None
+        } else if self.counts_frequency() {
             frequency.map(|frequency| self.frequency_stamp(frequency))
         } else {
             idle_seconds.map(|seconds| {

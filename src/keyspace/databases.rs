@@ -62,6 +62,8 @@ impl Unit<'_> {
     pub fn flush(&mut self, only: Option<usize>) {
         let mut flushed = Vec::new();
         for shard in 0..self.shard_count() {
+            self.unreported_bytes -=
+                mem::take(&mut self.locks.shard(shard).ghosts).bytes() as isize;
             let numbers: Vec<usize> =
                 self.locks.shard(shard).dbs().map(|(number, _)| number).collect();
             for number in

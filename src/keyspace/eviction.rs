@@ -12,6 +12,9 @@ use crate::config::EvictionPolicy::{self, *};
 /// The best candidates from earlier samples are kept, which brings sampling close to exact order.
 const POOL_SIZE: usize = 16;
 
+/// An unproven key stays until it is sampled, so such keys take up about one part in this many.
+const LEAST_ADAPTIVE_SAMPLES: usize = 8;
+
 /// How long one call works beyond making room for its own request.
 const SLICE: Duration = Duration::from_micros(500);
 
@@ -49,6 +52,8 @@ pub(super) struct Evictor {
     nothing_due_at: u64,
     sweep_period: u64,
     poor_sweeps: usize,
+    /// The part of a tick by which this thread has yet to move the turnover clock.
+    pub unreported_ticks: f64,
 }
 
 fn spares_lasting_keys(policy: EvictionPolicy) -> bool {
@@ -159,6 +164,9 @@ impl Unit<'_> {
             if is_due { Event::EXPIRED } else { Event::EVICTED },
         );
         self.stats.add(if is_due { Stat::ExpiredKeys } else { Stat::EvictedKeys }, 1);
+        if !is_due && self.config.maxmemory_policy == AllkeysAdaptive {
+            self.note_eviction(self.key(&key));
+        }
         key.shrink_to(256);
         self.evictor.key = key;
         true
@@ -166,8 +174,11 @@ impl Unit<'_> {
 
     /// Samples `maxmemory-samples` keys, from a random shard and if need be from those after it.
     fn refill_pool(&mut self) -> Result<(), Busy> {
-        let is_random = matches!(self.config.maxmemory_policy, AllkeysRandom | VolatileRandom);
-        let wanted = if is_random { 1 } else { self.config.maxmemory_samples };
+        let wanted = match self.config.maxmemory_policy {
+            AllkeysRandom | VolatileRandom => 1,
+            AllkeysAdaptive => self.config.maxmemory_samples.max(LEAST_ADAPTIVE_SAMPLES),
+            _ => self.config.maxmemory_samples,
+        };
         let (first, mut sampled) = (self.keyspace.random_shard(&mut self.random), 0);
         let mut pool = std::mem::take(&mut self.evictor.pool);
         for shard in (first..self.shard_count()).chain(0..first) {
@@ -217,6 +228,7 @@ impl Unit<'_> {
         match self.config.maxmemory_policy {
             _ if self.is_due(item) => u64::MAX,
             AllkeysLfu | VolatileLfu => u64::from(u8::MAX - self.frequency(item.use_stamp())),
+            AllkeysAdaptive => self.lightness(item.use_stamp()),
             VolatileTtl => u64::MAX - 1 - item.deadline().unwrap_or(0),
             AllkeysRandom | VolatileRandom => fastrand::u64(..u64::MAX),
             _ => u64::MAX / 2 - self.now + self.idle_millis(item.use_stamp()),

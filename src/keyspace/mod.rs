@@ -5,6 +5,7 @@
 //! makes every change in one place (`write`).
 
 mod access;
+mod adaptive;
 mod compaction;
 mod databases;
 mod effects;
@@ -87,6 +88,8 @@ pub struct Keyspace {
     /// The time at which the roamer stands still, or `NEVER`.
     roamer_time: CachePadded<AtomicU64>,
     used_bytes: CachePadded<AtomicIsize>,
+    /// The time of `allkeys-adaptive`, which evictions move on.
+    turnover_clock: CachePadded<AtomicU64>,
     pub gates: Gates,
     /// Cleared by `DEBUG SET-ACTIVE-EXPIRE 0`.
     pub expires_actively: AtomicBool,
@@ -127,6 +130,7 @@ impl Keyspace {
             token: CachePadded::default(),
             roamer_time: CachePadded::new(NEVER.into()),
             used_bytes: CachePadded::new((STARTUP_BYTES as isize).into()),
+            turnover_clock: CachePadded::default(),
             gates: Gates::default(),
             expires_actively: true.into(),
             clock,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::Item;
+use super::adaptive::Ghosts;
 use super::leases::{Lease, Ledger};
 use super::waiters::Queue;
 use super::watch::Watched;
@@ -20,6 +21,7 @@ pub struct Shard {
     pub wide_waiters: u32,
     others: BTreeMap<usize, Db>,
     pub ledger: Ledger,
+    pub ghosts: Ghosts,
 }
 
 impl Shard {

@@ -238,7 +238,7 @@ impl Unit<'_> {
 
     fn insert(&mut self, key: Key, entry: Entry<Value>) -> Position {
         let keyspace = self.keyspace;
-        entry.view().set_access(self.first_stamp());
+        entry.view().set_access(self.first_stamp(key));
         entry.view().set_epoch(self.shard(key.hash).epoch);
         let table = &mut self.db(key.hash).data.table;
         let before = table.heap_bytes();

@@ -41,6 +41,39 @@ fn acceptor(config: &Config) -> Result<Option<Acceptor>, ListenError> {
     (config.tls_port != 0).then(|| Acceptor::new(config).map_err(failed)).transpose()
 }
 
+pub(super) fn bind_tcp(host: &str, port: u16) -> io::Result<Socket> {
+    let address: SocketAddr = (host, port)
+        .to_socket_addrs()?
+        .min_by_key(SocketAddr::is_ipv6)
+        .ok_or(ErrorKind::AddrNotAvailable)?;
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(true)?;
+    }
+    socket.bind(&address.into())?;
+    Ok(socket)
+}
+
+/// Opens a socket for each address of `bind`, but for optional ones that are unavailable.
+pub(super) fn on_each_address(
+    config: &Config,
+    port: u16,
+    open: impl Fn(&str) -> io::Result<Socket>,
+) -> Result<Vec<Socket>, ListenError> {
+    let mut sockets = Vec::new();
+    for ListenAddress { host, optional } in config.listen_addresses() {
+        match open(&host) {
+            Ok(socket) => sockets.push(socket),
+            Err(error) if optional && error.kind() != ErrorKind::AddrInUse => {}
+            Err(source) => {
+                return Err(ListenError { address: format!("{host} port {port}"), source });
+            }
+        }
+    }
+    Ok(sockets)
+}
+
 impl Listeners {
     /// With `any_port`, listens on a port that the system chooses, and notes it in `config`.
     pub(super) fn open(
@@ -90,31 +123,14 @@ impl Listeners {
         for (port, tls) in
             [(plain_port, None), (config.tls_port, tls)].into_iter().filter(|&(port, _)| port != 0)
         {
-            for ListenAddress { host, optional } in config.listen_addresses() {
-                match self.listen_tcp(&host, port, config) {
-                    Ok(socket) => sockets.push((socket, tls.clone())),
-                    Err(error) if optional && error.kind() != ErrorKind::AddrInUse => {}
-                    Err(source) => {
-                        return Err(ListenError { address: format!("{host} port {port}"), source });
-                    }
-                }
-            }
+            let opened = on_each_address(config, port, |host| self.listen_tcp(host, port, config))?;
+            sockets.extend(opened.into_iter().map(|socket| (socket, tls.clone())));
         }
         Ok(sockets)
     }
 
     fn listen_tcp(&self, host: &str, port: u16, config: &Config) -> io::Result<Socket> {
-        let address: SocketAddr = (host, port)
-            .to_socket_addrs()?
-            .min_by_key(SocketAddr::is_ipv6)
-            .ok_or(ErrorKind::AddrNotAvailable)?;
-        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-        socket.set_reuse_address(true)?;
-        if address.is_ipv6() {
-            socket.set_only_v6(true)?;
-        }
-        socket.bind(&address.into())?;
-        self.start(socket, config)
+        self.start(bind_tcp(host, port)?, config)
     }
 
     fn listen_unix(&self, path: &Path, config: &Config) -> io::Result<Socket> {

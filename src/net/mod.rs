@@ -3,6 +3,7 @@
 mod connection;
 mod held;
 mod listeners;
+mod metrics;
 mod residency;
 mod stream;
 #[cfg_attr(not(feature = "tls"), path = "tls/absent.rs")]
@@ -11,4 +12,5 @@ mod upkeep;
 mod worker;
 
 pub use listeners::ListenError;
+pub use metrics::MetricsEndpoint;
 pub use worker::{Network, WorkerSeed, run_worker};

@@ -7,6 +7,7 @@ mod error;
 pub mod load;
 mod position;
 pub mod rdb;
+pub mod survey;
 
 pub use error::{AtPath, FileError};
 pub use position::Position;

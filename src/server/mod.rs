@@ -20,7 +20,7 @@ use crate::commands::{Context, Instance};
 use crate::config::{Config, ShutdownFlags};
 use crate::keyspace::Gate;
 use crate::log::Log;
-use crate::net::{ListenError, Network, WorkerSeed, run_worker};
+use crate::net::{ListenError, MetricsEndpoint, Network, WorkerSeed, run_worker};
 use crate::persist::FileError;
 use crate::persist::disk::{Disk, RealDisk};
 
@@ -105,6 +105,8 @@ impl Server {
     ) -> Result<Self, StartError> {
         let seeds = (0..config.io_threads).map(WorkerSeed::new).collect::<io::Result<Vec<_>>>()?;
         let network = Arc::new(Network::open(&mut config, any_port, &seeds)?);
+        let metrics =
+            (config.metrics_port != 0).then(|| MetricsEndpoint::listen(&config)).transpose()?;
         let clients =
             Arc::new(Clients::new(seeds.iter().map(|seed| seed.doorbell.clone()).collect()));
         let instance = Arc::new(
@@ -121,6 +123,13 @@ impl Server {
             server.spawn("larder-worker", move |instance, network| {
                 let _ = loaded.recv_timeout(QUIET_LOAD);
                 run_worker(instance, network, seed);
+                true
+            })?;
+        }
+        if let Some(sockets) = metrics {
+            let (endpoint, instance) = (MetricsEndpoint::new(sockets)?, instance.clone());
+            server.spawn("larder-metrics", move |_, _| {
+                endpoint.run(&instance);
                 true
             })?;
         }

@@ -8,6 +8,7 @@ mod differential;
 mod embedding;
 #[cfg(feature = "cli")]
 mod exec;
+mod insight;
 mod limits;
 mod memory_limit;
 mod persistence;

@@ -52,9 +52,12 @@ fn every_policy_keeps_to_the_limit_and_volatile_ones_spare_lasting_keys() {
 
 #[test]
 fn keys_that_are_read_outlive_those_that_are_not() {
-    for (policy, protects_readers) in
-        [("allkeys-lru", true), ("allkeys-lfu", true), ("allkeys-lrm", false)]
-    {
+    for (policy, protects_readers) in [
+        ("allkeys-lru", true),
+        ("allkeys-lfu", true),
+        ("allkeys-adaptive", true),
+        ("allkeys-lrm", false),
+    ] {
         let server = start(&[("maxmemory", "1mb"), ("maxmemory-policy", policy)]);
         let mut client = Line::to(&server);
         fill(&mut client, "hot", 200, "");

@@ -1,6 +1,7 @@
 //! `larder bench`. Every server under test is a child process on loopback.
 
 mod compare;
+mod eviction;
 mod load;
 mod machine;
 mod persistence;
@@ -9,6 +10,7 @@ mod replies;
 mod report;
 mod requests;
 mod scenarios;
+mod stampede;
 mod startup;
 mod workloads;
 
@@ -16,6 +18,10 @@ mod workloads;
 pub enum Bench {
     /// Throughput, latency and memory, beside Redis or Valkey
     Compare(compare::Options),
+    /// The hit ratio of each eviction policy, beside Redis or Valkey
+    Eviction(eviction::Options),
+    /// Origin calls and callers' latency when a hot key expires
+    Stampede(stampede::Options),
     /// What each durability mode costs on this disk, and what it loses in a crash
     Persistence(persistence::Options),
     /// The time and memory that starting a server takes, embedded and as a process
@@ -26,6 +32,8 @@ impl Bench {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
             Bench::Compare(options) => compare::run(&options),
+            Bench::Eviction(options) => eviction::run(&options),
+            Bench::Stampede(options) => stampede::run(&options),
             Bench::Startup(options) => startup::run(&options),
             Bench::Persistence(options) => persistence::run(&options),
         }

@@ -64,6 +64,12 @@ impl Users {
 }
 
 impl Context<'_> {
+    /// Whether connections from other machines are turned away.
+    pub fn is_protected(&self) -> bool {
+        self.config.protected_mode
+            && self.server.access.users.lock().default_user().needs_no_password
+    }
+
     /// Registers a new connection, or gives the error to turn it away with.
     pub fn admit_connection(
         &self,
@@ -71,8 +77,7 @@ impl Context<'_> {
         slot: usize,
         endpoints: Endpoints,
     ) -> Outcome<Arc<ClientHandle>> {
-        let is_unprotected = || self.server.access.users.lock().default_user().needs_no_password;
-        let admitted = if self.config.protected_mode && !endpoints.is_local && is_unprotected() {
+        let admitted = if !endpoints.is_local && self.is_protected() {
             Err(PROTECTED)
         } else {
             let handle = self.server.clients.admit(

@@ -226,6 +226,7 @@ fn stats(cx: &mut Context, report: &mut Report) {
     ] {
         report.field(name, server.stats.total(stat));
     }
+    report.field("keyspace_hit_ratio", format_args!("{:.4}", server.stats.hit_ratio()));
     report.field("cache_leases", cx.db.lease_count());
     report.field("expire_cycle_cpu_milliseconds", server.stats.total(Stat::ExpiryMicros) / 1000);
     for (name, kind) in ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"]

@@ -10,6 +10,7 @@ mod key_sizes;
 pub mod latency;
 pub mod lifecycle;
 pub mod memory;
+mod metrics;
 pub mod modules;
 pub mod monitor;
 mod observatory;

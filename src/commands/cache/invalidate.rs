@@ -19,6 +19,8 @@ pub fn invalidate(cx: &mut Context, args: &mut Args) -> Outcome {
         let started = Instant::now();
         while !cx.db.invalidate_some(&mut progress, &is_chosen) {
             if is_sliced && started.elapsed() > SLICE {
+                // The next slice comes with the worker's next turn, so it must not sleep.
+                cx.server.clients.doorbells[cx.client.handle.worker].wake();
                 return false;
             }
         }

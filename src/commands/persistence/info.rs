@@ -60,6 +60,7 @@ pub fn section(cx: &mut Context, report: &mut Report) {
         report.field("aof_base_size", jobs.base_size);
         report.field("aof_pending_rewrite", u8::from(jobs.rewrites.is_scheduled));
         report.field("aof_buffer_length", log.unwritten);
+        report.field("aof_unsynced_bytes", log.unsynced);
         report.field("aof_pending_bio_fsync", u8::from(log.is_syncing));
         report.field("aof_delayed_fsync", log.delayed_syncs);
     }

@@ -92,6 +92,7 @@ pub struct AppendLog {
 pub struct Status {
     pub size: u64,
     pub unwritten: u64,
+    pub unsynced: u64,
     pub is_syncing: bool,
     pub delayed_syncs: u64,
 }
@@ -162,6 +163,7 @@ impl AppendLog {
         Status {
             size: state.total_size,
             unwritten: keyspace.journal.end() - state.written,
+            unsynced: state.file.as_ref().map_or(0, |_| keyspace.journal.end() - state.synced),
             is_syncing: state.syncing_since.is_some(),
             delayed_syncs: state.delayed_syncs,
         }
