@@ -12,7 +12,7 @@ fn metrics_are_served_beside_a_silent_connection() {
     // Another test may take a port between its release and its use.
     let start = |_| {
         let port = TcpListener::bind("127.0.0.1:0").ok()?.local_addr().ok()?.port();
-        Some((Server::builder().set("metrics-port", &port.to_string()).start().ok()?, port))
+        Some((Server::builder().set("metrics-port", port.to_string()).start().ok()?, port))
     };
     let (server, port) = (0..10).find_map(start).unwrap();
     let _silent = TcpStream::connect(("127.0.0.1", port)).unwrap();
