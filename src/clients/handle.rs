@@ -31,6 +31,8 @@ pub enum Mail {
     },
     /// The client's user has other rules now.
     UserChanged,
+    /// The server has become a replica, so a wait for a write is in vain.
+    Demoted,
     Kill,
 }
 

@@ -59,6 +59,9 @@ pub enum Stat {
     RejectedConnections,
     InputLimitDisconnections,
     OutputLimitDisconnections,
+    FullSyncs,
+    PartialSyncs,
+    RefusedPartialSyncs,
     ErrorReplies,
 }
 

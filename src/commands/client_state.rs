@@ -8,7 +8,7 @@ use super::acl::User;
 use super::engine::Wait;
 use super::transactions::Transaction;
 use crate::clients::{ClientClass, ClientHandle, Profile, Tracker};
-use crate::keyspace::Watch;
+use crate::keyspace::{Introduction, Watch};
 
 /// `CLIENT REPLY`.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -69,6 +69,9 @@ pub struct Client {
     pub is_killed: bool,
     /// The running request has been checked against the faults of test mode.
     pub is_past_faults: bool,
+    /// What `REPLCONF` has said, ahead of a sync.
+    pub introduction: Option<Box<Introduction>>,
+    pub is_replica: bool,
     pub last_command: Option<usize>,
     pub total_commands: u64,
 }
@@ -89,6 +92,8 @@ impl Client {
             is_closing: false,
             is_killed: false,
             is_past_faults: false,
+            introduction: None,
+            is_replica: false,
             last_command: None,
             total_commands: 0,
         }
@@ -110,7 +115,13 @@ impl Client {
     }
 
     pub fn class(&self) -> ClientClass {
-        if self.is_subscribed() { ClientClass::PubSub } else { ClientClass::Normal }
+        if self.is_replica {
+            ClientClass::Replica
+        } else if self.is_subscribed() {
+            ClientClass::PubSub
+        } else {
+            ClientClass::Normal
+        }
     }
 
     /// Brings `profile` up to date with this state.
@@ -118,6 +129,7 @@ impl Client {
         let Modes { transaction, subscriptions, caching, .. } = &self.modes;
         let bit = |flag: u32, is_set: bool| flag * u32::from(is_set);
         profile.flags = bit(const { Profile::flag(b'O') }, self.modes.is_monitor)
+            | bit(const { Profile::flag(b'S') }, self.is_replica)
             | bit(const { Profile::flag(b'P') }, self.is_subscribed())
             | bit(const { Profile::flag(b'x') }, transaction.is_some())
             | bit(const { Profile::flag(b'b') }, self.wait.is_some())

@@ -103,6 +103,7 @@ fn hello(cx: &mut Context, args: &mut Args) -> Outcome {
     if let Some(name) = name {
         cx.client.handle.profile.lock().name = name;
     }
+    let role = if cx.is_replica() { "replica" } else { "master" };
     let reply = &mut cx.reply;
     reply.protocol = protocol;
     reply.map(7);
@@ -111,7 +112,7 @@ fn hello(cx: &mut Context, args: &mut Args) -> Outcome {
     reply.field("proto").int(if protocol == Protocol::Resp3 { 3 } else { 2 });
     reply.field("id").int(cx.client.handle.id as i64);
     reply.field("mode").bulk(cx.config.mode());
-    reply.field("role").bulk("master");
+    reply.field("role").bulk(role);
     reply.field("modules").array(0);
     Ok(())
 }

@@ -25,6 +25,10 @@ pub const STILL_LOADING: CommandError = error("LOADING Redis is loading the data
 pub const BUSY: CommandError =
     error("BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.");
 
+pub const DEMOTED: CommandError = error(
+    "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
+);
+
 pub const fn error(text: &'static str) -> CommandError {
     CommandError(Cow::Borrowed(text.as_bytes()))
 }

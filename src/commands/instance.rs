@@ -12,7 +12,7 @@ use super::admin::Observatory;
 use super::controls::Faults;
 use super::scripting::Scripts;
 use super::table::Table;
-use super::{FAMILIES, Pause, Persistence};
+use super::{FAMILIES, Pause, Persistence, Replication};
 use crate::clients::{Clients, Stats};
 use crate::clock::Clock;
 use crate::config::{Config, SetError};
@@ -40,6 +40,7 @@ pub struct Instance {
     pub pause: Pause,
     pub faults: Faults,
     pub persistence: Persistence,
+    pub replication: Replication,
     pub scripts: Scripts,
     /// Held until the data is large enough to gain from huge pages.
     pub small_pages: Mutex<Option<SmallPages>>,
@@ -70,6 +71,7 @@ impl Instance {
         keyspace.gates.set(crate::keyspace::Gate::CLUSTER, config.cluster_enabled);
         Ok(Self {
             persistence: Persistence::new(disk, &config, keyspace.refresh_time()),
+            replication: Replication::new(&keyspace, &config)?,
             access: Access::new(&commands, &config)?,
             stats: Stats::new(commands.all().len()),
             commands,
@@ -115,6 +117,7 @@ impl Instance {
     pub fn stop(&self) {
         self.is_stopping.store(true, Release);
         self.persistence.stop();
+        self.replication.wake_link();
         self.clients.wake_workers();
     }
 

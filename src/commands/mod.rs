@@ -45,6 +45,7 @@ pub use error::{CommandError, Outcome};
 pub use instance::{Host, Instance};
 use pause::Pause;
 pub use persistence::Persistence;
+pub use replication::{Address, Follower, LinkError, Phase, Replication};
 pub use table::{Listed, Reach};
 
 const FAMILIES: &[&table::Family] = &[

@@ -128,6 +128,7 @@ impl Context<'_> {
 
 fn publish(cx: &mut Context, args: &mut Args, kind: Subscription) -> Outcome {
     let (channel, message) = (args.bytes()?, args.bytes()?);
+    cx.db.relay(&[args.command().name.as_bytes(), channel, message]);
     let pubsub = &cx.server.clients.pubsub;
     if cx.caller == Caller::Client {
         cx.reply.count(pubsub.publish(kind, channel, message));

@@ -51,6 +51,17 @@ impl Default for Config {
 }
 
 impl Config {
+    pub fn backlog_size(&self) -> usize {
+        self.repl_backlog_size.max(16 << 10)
+    }
+
+    /// A hard limit below the backlog's size would cut off the replicas that it serves.
+    pub fn replica_output_limit(&self) -> OutputLimit {
+        let limit = self.client_output_buffer_limit.replica;
+        let hard = if limit.hard == 0 { 0 } else { limit.hard.max(self.backlog_size()) };
+        OutputLimit { hard, ..limit }
+    }
+
     /// What `INFO` and `HELLO` call this kind of server.
     pub fn mode(&self) -> &'static str {
         if self.cluster_enabled { "cluster" } else { "standalone" }

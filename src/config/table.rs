@@ -90,6 +90,52 @@ directives! {
             rdb_key_save_delay: i64 = "0", ANY_INT, "For tests: microseconds to wait after saving each key.".hidden();
         }
         "Replication and cluster" {
+            replicaof: Vec<String> = "", Words(2, WRONG_COUNT),
+                "Host and port of the master to follow.".immutable().alias("slaveof");
+            masterauth: Vec<u8> = "", Text,
+                "Password to give the master.".secret();
+            masteruser: Vec<u8> = "", Text,
+                "User to log in to the master as.".secret();
+            replica_read_only: bool = "yes", YesNo,
+                "Refuse clients' writes on a replica.".alias("slave-read-only");
+            replica_serve_stale_data: bool = "yes", YesNo,
+                "Answer reads while the link to the master is down.".alias("slave-serve-stale-data");
+            replica_priority: usize = "100", Int(0, INT),
+                "Sentinel promotes the lowest first, and never 0.".alias("slave-priority");
+            replica_announced: bool = "yes", YesNo,
+                "Let Sentinel show this replica to clients.";
+            replica_announce_ip: Vec<u8> = "", Text,
+                "Address that the master lists for this replica.".alias("slave-announce-ip");
+            replica_announce_port: u16 = "0", PORT,
+                "Port that the master lists for this replica.".alias("slave-announce-port");
+            min_replicas_to_write: usize = "0", Int(0, INT),
+                "Refuse writes with fewer prompt replicas than this.".alias("min-slaves-to-write");
+            min_replicas_max_lag: u64 = "10", Int(0, INT),
+                "Seconds of silence after which a replica is not prompt.".alias("min-slaves-max-lag");
+            repl_backlog_size: usize = "1mb", Size(1, LONG),
+                "Bytes of recent writes kept for replicas that reconnect.";
+            repl_backlog_ttl: u64 = "3600", Int(0, LONG),
+                "Seconds without a replica until the backlog is freed; 0 never.";
+            repl_ping_replica_period: u64 = "10", Int(1, INT),
+                "Seconds between pings to replicas.".alias("repl-ping-slave-period");
+            repl_timeout: u64 = "60", Int(1, INT),
+                "Seconds of silence that end a link.";
+            tls_replication: bool = "no", YesNo,
+                "Connect to the master with TLS.";
+            tls_client_cert_file: Option<PathBuf> = "", OptionalPath,
+                "Certificate to show the master, if not `tls-cert-file`.";
+            tls_client_key_file: Option<PathBuf> = "", OptionalPath,
+                "Its private key.";
+            cluster_announce_ip: Vec<u8> = "", Text,
+                "Address that cluster clients are sent to.";
+            cluster_announce_hostname: Vec<u8> = "", Text,
+                "Host name that they are sent to instead, if preferred.";
+            cluster_preferred_endpoint_type: &'static str = "ip", OneOf(&["ip", "hostname", "unknown-endpoint"]),
+                "With `hostname`, that name is preferred.";
+            cluster_announce_port: u16 = "0", PORT,
+                "Port that cluster clients are sent to.";
+            cluster_announce_tls_port: u16 = "0", PORT,
+                "The same, for TLS clients.";
             cluster_enabled: bool = "no", ClusterMode, "Whether this one node acts as a whole cluster.".immutable();
         }
         "Data types" {
@@ -222,50 +268,28 @@ directives! {
             vset_force_single_threaded_execution: bool = "no", YesNo;
         }
         "Replication" {
-            replicaof: Vec<String> = "", Words(2, WRONG_COUNT), .immutable().alias("slaveof").unsupported();
-            min_replicas_to_write: usize = "0", Int(0, INT), .alias("min-slaves-to-write").unsupported();
-            min_replicas_max_lag: u64 = "10", Int(0, INT), .alias("min-slaves-max-lag");
             bind_source_addr: Vec<u8> = "", Text;
-            masterauth: Vec<u8> = "", Text, .secret();
-            masteruser: Vec<u8> = "", Text, .secret();
             propagation_error_behavior: &'static str = "ignore", OneOf(&["ignore", "panic", "panic-on-replicas"]);
             rdb_del_sync_files: bool = "no", YesNo;
-            repl_backlog_size: usize = "1mb", Size(1, LONG);
-            repl_backlog_ttl: u64 = "3600", Int(0, LONG);
             repl_disable_tcp_nodelay: bool = "no", YesNo;
             repl_diskless_load: &'static str = "disabled", OneOf(&["disabled", "on-empty-db", "swapdb", "flushdb"]);
             repl_diskless_sync: bool = "yes", YesNo;
             repl_diskless_sync_delay: u64 = "5", Int(0, INT);
             repl_diskless_sync_max_replicas: usize = "0", Int(0, INT);
-            repl_ping_replica_period: u64 = "10", Int(1, INT), .alias("repl-ping-slave-period");
             repl_rdb_channel: bool = "yes", YesNo, .hidden();
-            repl_timeout: u64 = "60", Int(1, INT);
-            replica_announce_ip: Vec<u8> = "", Text, .alias("slave-announce-ip");
-            replica_announce_port: u16 = "0", PORT, .alias("slave-announce-port");
-            replica_announced: bool = "yes", YesNo;
             replica_full_sync_buffer_limit: usize = "0", Size(0, LONG);
             replica_ignore_disk_write_errors: bool = "no", YesNo;
-            replica_ignore_maxmemory: bool = "yes", YesNo, .alias("slave-ignore-maxmemory");
+            replica_ignore_maxmemory: bool = "yes", YesNo, .alias("slave-ignore-maxmemory").unsupported();
             replica_lazy_flush: bool = "no", YesNo, .alias("slave-lazy-flush");
-            replica_priority: usize = "100", Int(0, INT), .alias("slave-priority");
-            replica_read_only: bool = "yes", YesNo, .alias("slave-read-only");
-            replica_serve_stale_data: bool = "yes", YesNo, .alias("slave-serve-stale-data");
             shutdown_timeout: u64 = "10", Int(0, INT);
-            tls_client_cert_file: Option<PathBuf> = "", OptionalPath;
-            tls_client_key_file: Option<PathBuf> = "", OptionalPath;
             tls_client_key_file_pass: Vec<u8> = "", Text, .secret();
-            tls_replication: bool = "no", YesNo, .unsupported();
         }
         "Cluster" {
             cluster_allow_pubsubshard_when_down: bool = "yes", YesNo;
             cluster_allow_reads_when_down: bool = "no", YesNo;
             cluster_allow_replica_migration: bool = "yes", YesNo;
             cluster_announce_bus_port: u16 = "0", PORT;
-            cluster_announce_hostname: Vec<u8> = "", Text;
             cluster_announce_human_nodename: Vec<u8> = "", Text;
-            cluster_announce_ip: Vec<u8> = "", Text;
-            cluster_announce_port: u16 = "0", PORT;
-            cluster_announce_tls_port: u16 = "0", PORT;
             cluster_compatibility_sample_ratio: i64 = "0", Int(0, 100);
             cluster_config_file: Vec<u8> = "nodes.conf", Text, .immutable();
             cluster_link_sendbuf_limit: usize = "0", Size(0, UNSIGNED_LONG);
@@ -273,7 +297,6 @@ directives! {
             cluster_node_timeout: i64 = "15000", Int(0, LONG);
             cluster_ping_interval: i64 = "0", Int(0, LONG), .hidden();
             cluster_port: u16 = "0", PORT, .immutable();
-            cluster_preferred_endpoint_type: &'static str = "ip", OneOf(&["ip", "hostname", "unknown-endpoint"]);
             cluster_replica_no_failover: bool = "no", YesNo, .alias("cluster-slave-no-failover");
             cluster_replica_validity_factor: i64 = "10", Int(0, INT), .alias("cluster-slave-validity-factor");
             cluster_require_full_coverage: bool = "yes", YesNo;

@@ -8,6 +8,8 @@ use super::{Journal, Unit};
 pub(super) struct Effects {
     commands: Vec<u8>,
     count: usize,
+    /// Commands for replicas alone, which follow the others.
+    relayed: Vec<u8>,
     /// The database of the first command, and of the last.
     first_db: usize,
     last_db: usize,
@@ -25,7 +27,7 @@ pub(super) fn encode_select(out: &mut Vec<u8>, number: usize) {
 impl Effects {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.count == 0
+        self.count | self.relayed.len() == 0
     }
 
     #[inline]
@@ -41,7 +43,12 @@ impl Effects {
     }
 
     pub fn move_to(&mut self, journal: &Journal) {
-        journal.append(self.first_db, self.last_db, &self.commands, self.count > 1);
+        if self.count > 0 {
+            journal.append(self.first_db, self.last_db, &self.commands, self.count > 1);
+        }
+        if !self.relayed.is_empty() {
+            journal.relay(&std::mem::take(&mut self.relayed));
+        }
         self.count = 0;
         self.commands.clear();
         self.commands.shrink_to(1 << 16);
@@ -78,6 +85,14 @@ impl Unit<'_> {
                 self.selected,
                 (0..words.len() + 1).map(|index| *words.get(index).unwrap_or(&time)),
             );
+        }
+    }
+
+    /// Has replicas run a command that changes no data.
+    #[inline]
+    pub fn relay(&mut self, words: &[&[u8]]) {
+        if self.keyspace.journal.is_feeding() && !self.effects.is_muted {
+            encode_request(&mut self.effects.relayed, words);
         }
     }
 

@@ -42,7 +42,7 @@ impl Unit<'_> {
 
     /// Whether keys may be deleted unasked. During a pause the data must stay as it is.
     pub(super) fn may_delete_unasked(&self) -> bool {
-        let paused = Gate::WRITES_PAUSED | Gate::ALL_PAUSED | Gate::LOADING;
+        let paused = Gate::NO_WRITES_YET | Gate::LOADING | Gate::REPLICA;
         self.deadlines == Deadlines::Enforced && !self.keyspace.gates.closed().intersects(paused)
     }
 
@@ -54,7 +54,9 @@ impl Unit<'_> {
     /// Deals with an entry in which something is due, and returns where it is if it lives on.
     #[cold]
     pub(super) fn expire_on_access(&mut self, key: Key, position: Position) -> Option<Position> {
-        if self.may_delete_unasked() {
+        // A client's write to a replica must not meet a key that is hidden and still there.
+        let overwrites = self.is_writing && self.keyspace.gates.closed().contains(Gate::REPLICA);
+        if self.may_delete_unasked() || (overwrites && self.deadlines == Deadlines::Enforced) {
             self.expire(key, position, Cause::Access);
             return self.position_of(key);
         }

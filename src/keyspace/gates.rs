@@ -27,6 +27,16 @@ bitflags::bitflags! {
         const BACKLOG = 1 << 8;
         /// A cluster is emulated, so each request must keep to one slot.
         const CLUSTER = 1 << 9;
+        /// The server follows a master, which alone deletes what expires.
+        const REPLICA = 1 << 10;
+        /// The link to that master is down.
+        const STALE = 1 << 11;
+        /// A master has fewer prompt replicas than `min-replicas-to-write`.
+        const FEW_REPLICAS = 1 << 12;
+        const FAILING_OVER = 1 << 13;
+        /// Any of these makes writes wait.
+        const NO_WRITES_YET =
+            Self::WRITES_PAUSED.bits() | Self::ALL_PAUSED.bits() | Self::FAILING_OVER.bits();
     }
 }
 

@@ -4,14 +4,18 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crossbeam::utils::CachePadded;
-use parking_lot::Mutex;
+use larder_resp::encode_request;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
+use super::Feed;
 use super::effects::encode_select;
 
 #[derive(Default)]
 pub struct Journal {
-    /// Changes only with every shard held.
+    /// Whether the file or the replicas want it. All three change only with every shard held.
     is_on: AtomicBool,
+    is_for_file: AtomicBool,
+    is_feeding: AtomicBool,
     tail: CachePadded<Mutex<Tail>>,
     /// How many bytes have ever been appended. Written under `tail`.
     end: CachePadded<AtomicU64>,
@@ -21,6 +25,9 @@ pub struct Journal {
 struct Tail {
     untaken: Vec<u8>,
     selected: Option<usize>,
+    feed: Feed,
+    /// How much of `untaken` the feed has had, or is not to have.
+    fed: usize,
 }
 
 impl Journal {
@@ -38,16 +45,69 @@ impl Journal {
         self.end.load(Acquire)
     }
 
-    /// Starts or stops recording, with every shard held. What follows depends on nothing before.
-    pub fn cut(&self, is_on: bool) {
-        self.is_on.store(is_on, Relaxed);
-        self.tail.lock().selected = None;
+    pub fn is_for_file(&self) -> bool {
+        self.is_for_file.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn is_feeding(&self) -> bool {
+        self.is_feeding.load(Relaxed)
+    }
+
+    /// Starts or stops recording for the file, with every shard held. What follows depends on
+    /// nothing before.
+    pub fn cut(&self, is_for_file: bool) {
+        self.switch(&self.is_for_file, is_for_file);
+    }
+
+    /// As [`cut`](Self::cut), for replicas.
+    pub fn set_feeding(&self, is_feeding: bool) {
+        self.switch(&self.is_feeding, is_feeding);
+    }
+
+    fn switch(&self, reader: &AtomicBool, is_on: bool) {
+        let mut tail = self.fed_tail();
+        reader.store(is_on, Relaxed);
+        self.is_on.store(self.is_for_file() || self.is_feeding(), Relaxed);
+        tail.selected = None;
+    }
+
+    /// Units reach the feed in batches, whenever it or the journal is read.
+    fn fed_tail(&self) -> MutexGuard<'_, Tail> {
+        let mut tail = self.tail.lock();
+        let Tail { untaken, feed, fed, .. } = &mut *tail;
+        let start = std::mem::replace(fed, untaken.len()).max(Self::HEADROOM);
+        if self.is_feeding() && start < untaken.len() {
+            feed.push(&untaken[start..]);
+            feed.written = feed.offset;
+        }
+        tail
+    }
+
+    /// The replication stream, with every finished unit in it. No unit can finish meanwhile.
+    pub fn feed(&self) -> MappedMutexGuard<'_, Feed> {
+        MutexGuard::map(self.fed_tail(), |tail| &mut tail.feed)
+    }
+
+    /// Sends a master's replicas a command that is not for the file.
+    pub fn signal_replicas(&self, words: &[&[u8]]) {
+        let mut command = Vec::new();
+        encode_request(&mut command, words);
+        self.relay(&command);
+    }
+
+    pub(super) fn relay(&self, commands: &[u8]) {
+        let mut feed = self.feed();
+        if self.is_feeding() {
+            feed.push(commands);
+        }
     }
 
     /// Exchanges an empty `batch` for the whole units appended since the last call, if there are
     /// any, and gives the offset of their end.
     pub fn take(&self, batch: &mut Vec<u8>) -> u64 {
-        let mut tail = self.tail.lock();
+        let mut tail = self.fed_tail();
+        tail.fed = 0;
         std::mem::swap(&mut tail.untaken, batch);
         self.end()
     }
@@ -61,7 +121,7 @@ impl Journal {
         commands: &[u8],
         is_transaction: bool,
     ) {
-        let Tail { untaken, selected } = &mut *self.tail.lock();
+        let Tail { untaken, selected, .. } = &mut *self.tail.lock();
         if untaken.is_empty() {
             untaken.resize(Self::HEADROOM, 0);
         }

@@ -129,6 +129,16 @@ impl Unit<'_> {
         self.in_db(db, |unit| keys.iter().for_each(|key| unit.void_lease(unit.key(key))));
     }
 
+    /// The unit must be roaming.
+    pub fn void_all_leases(&mut self) {
+        for shard in 0..self.shard_count() {
+            let leases: Vec<_> = self.locks.shard(shard).ledger.leases.values().cloned().collect();
+            for (db, key) in leases {
+                self.in_db(db, |unit| unit.void_lease(unit.key(&key)));
+            }
+        }
+    }
+
     /// Ends leases that have lapsed in a shard, and gives the deadline of the next.
     pub(super) fn end_lapsed_leases(&mut self, shard: usize) -> u64 {
         for _ in 0..LAPSES_PER_PASS {

@@ -38,6 +38,8 @@ pub struct Unit<'k> {
     /// Whether lookups count as use of a key; `CLIENT NO-TOUCH` clears it.
     pub touches: bool,
     pub deadlines: Deadlines,
+    /// On a replica, whether a client's request may write.
+    pub is_writing: bool,
     pub outbox: Outbox,
     pub random: fastrand::Rng,
     pub(super) locks: Locks<'k>,
@@ -62,6 +64,7 @@ impl<'k> Unit<'k> {
             client: 0,
             touches: true,
             deadlines: Deadlines::Enforced,
+            is_writing: false,
             outbox: Outbox::default(),
             random: fastrand::Rng::new(),
             locks: Locks::new(keyspace),

@@ -2,6 +2,7 @@
 
 mod connection;
 mod held;
+mod link;
 mod listeners;
 mod metrics;
 mod residency;
@@ -11,6 +12,7 @@ mod tls;
 mod upkeep;
 mod worker;
 
+pub use link::run_link;
 pub use listeners::ListenError;
 pub use metrics::MetricsEndpoint;
 pub use worker::{Network, WorkerSeed, run_worker};

@@ -28,6 +28,7 @@ pub struct Snapshot {
     pub position: Option<Position>,
     pub checksum: u64,
     pub version: u16,
+    pub stream_db: usize,
     end: u64,
 }
 
@@ -52,6 +53,7 @@ pub fn snapshot(
                     position,
                     checksum,
                     version: reader.version,
+                    stream_db: reader.stream_db,
                     end: reader.offset(),
                 });
             }

@@ -20,7 +20,7 @@ use crate::commands::{Context, Instance};
 use crate::config::{Config, ShutdownFlags};
 use crate::keyspace::Gate;
 use crate::log::Log;
-use crate::net::{ListenError, MetricsEndpoint, Network, WorkerSeed, run_worker};
+use crate::net::{ListenError, MetricsEndpoint, Network, WorkerSeed, run_link, run_worker};
 use crate::persist::FileError;
 use crate::persist::disk::{Disk, RealDisk};
 
@@ -147,6 +147,10 @@ impl Server {
             true
         })?;
         instance.keyspace.gates.set(Gate::LOADING, false);
+        server.spawn("larder-link", |instance, _| {
+            run_link(instance);
+            true
+        })?;
         drop(loading);
         server.announce();
         Ok(server)

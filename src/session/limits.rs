@@ -18,7 +18,7 @@ impl Session {
         let limits = &cx.config.client_output_buffer_limit;
         match self.client.class() {
             ClientClass::PubSub => limits.pubsub,
-            ClientClass::Replica => limits.replica,
+            ClientClass::Replica => cx.config.replica_output_limit(),
             // A monitor's output comes unasked, so holding back its requests would not bound it.
             _ if self.client.modes.is_monitor && limits.normal.hard == 0 => limits.replica,
             ClientClass::Normal | ClientClass::Master => limits.normal,

@@ -12,6 +12,7 @@ mod insight;
 mod limits;
 mod memory_limit;
 mod persistence;
+mod replication;
 #[cfg(feature = "tls")]
 mod tls;
 mod wire;

@@ -84,3 +84,34 @@ fn only_a_trusted_certificate_gets_in_and_it_may_name_the_user() {
     ann.call(["SET", "k", &value]).unwrap();
     assert!(ann.call(["GET", "k"]).unwrap().as_str() == Some(&value));
 }
+
+#[test]
+fn a_replica_follows_its_master_over_tls() {
+    let (trusted, folder) = (authority(), tempfile::tempdir().unwrap());
+    let (certificate, key) = issue(&trusted, "any-name");
+    for (name, text) in [
+        ("ca.pem", trusted.pem()),
+        ("own.pem", certificate.pem()),
+        ("key.pem", key.serialize_pem()),
+    ] {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    let servers = [(); 2].map(|()| {
+        start(&[
+            ("dir", folder.path().to_str().unwrap()),
+            ("tls-ca-cert-file", "ca.pem"),
+            ("tls-cert-file", "own.pem"),
+            ("tls-key-file", "key.pem"),
+            ("tls-replication", "yes"),
+        ])
+    });
+    let [mut master, mut replica] = servers.each_ref().map(Line::to);
+    let port = (0..20)
+        .map(|_| TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port())
+        .find(|port| master.ask(format!("CONFIG SET tls-port {port}")).as_str() == Some("OK"))
+        .unwrap();
+    replica.ask(format!("REPLICAOF 127.0.0.1 {port}"));
+    master.ask("SET k v");
+    assert_eq!(master.ask("WAIT 1 0").as_int(), Some(1));
+    assert_eq!(replica.ask("GET k").as_str(), Some("v"));
+}

@@ -58,6 +58,7 @@ fn set(cx: &mut Context, args: &mut Args) -> Outcome {
         cx.apply_requirepass();
     }
     cx.apply_persistence_change(&old);
+    crate::commands::replication::apply_config(&server.keyspace, &cx.config);
     cx.reply.ok();
     Ok(())
 }

@@ -53,7 +53,7 @@ const SECTIONS: &[Section] = &[
     ("Persistence", true, crate::commands::persistence::info::section),
     ("Threads", true, threads),
     ("Stats", true, stats),
-    ("Replication", true, replication),
+    ("Replication", true, crate::commands::replication::info::section),
     ("CPU", true, cpu),
     ("Hotkeys", true, super::hotkeys::write_info),
     ("Modules", true, |_, _| {}),
@@ -243,6 +243,9 @@ fn stats(cx: &mut Context, report: &mut Report) {
     {
         report.field(format_args!("acl_access_denied_{name}"), total);
     }
+    report.field("sync_full", server.stats.total(Stat::FullSyncs));
+    report.field("sync_partial_ok", server.stats.total(Stat::PartialSyncs));
+    report.field("sync_partial_err", server.stats.total(Stat::RefusedPartialSyncs));
     report.field("latest_fork_usec", 0);
     report.field("total_forks", 0);
     report.field("migrate_cached_sockets", 0);
@@ -253,14 +256,6 @@ fn stats(cx: &mut Context, report: &mut Report) {
         format_args!("{:.2}", longest.as_secs_f64() * 1000.0),
     );
     report.field("slowlog_commands_time_ms_sum", format_args!("{:.2}", sum.as_secs_f64() * 1000.0));
-}
-
-fn replication(cx: &mut Context, report: &mut Report) {
-    report.field("role", "master");
-    report.field("connected_slaves", 0);
-    report.field("master_failover_state", "no-failover");
-    report.field("master_replid", &cx.server.run_id);
-    report.field("master_repl_offset", 0);
 }
 
 fn cpu(_: &mut Context, report: &mut Report) {

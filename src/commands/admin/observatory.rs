@@ -102,6 +102,7 @@ impl Context<'_> {
         self.end_pause_by(now);
         server.clients.tracking.trim(&server.clients, self.config.tracking_table_max_keys);
         self.evict_clients();
+        self.run_replication_round();
 
         let totals = [
             server.stats.total_commands(),

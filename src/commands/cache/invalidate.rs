@@ -56,6 +56,6 @@ fn may_go_on(cx: &Context, is_unblocked: bool) -> Outcome<bool> {
     if gates.intersects(Gate::LOG_FAILED | Gate::SAVE_FAILED) {
         return Err(cx.server.persistence.refusal(gates));
     }
-    let paused = Gate::WRITES_PAUSED | Gate::ALL_PAUSED;
-    Ok(!gates.intersects(paused | Gate::LOADING | Gate::BACKLOG | Gate::STOPPING))
+    cx.check_role_for_write(gates)?;
+    Ok(!gates.intersects(Gate::NO_WRITES_YET | Gate::LOADING | Gate::BACKLOG | Gate::STOPPING))
 }

@@ -103,19 +103,23 @@ impl Context<'_> {
             | executed.map_or(0, |transaction| transaction.any_flags);
         let may: Flags = command.flags & executed.map_or(!0, |transaction| transaction.all_flags);
 
-        self.end_pause_by(self.server.keyspace.refresh_time());
+        if gates.intersects(Gate::NO_WRITES_YET) {
+            self.end_pause_by(self.server.keyspace.refresh_time());
+        }
         let is_paused = gates.contains(Gate::ALL_PAUSED)
-            || (gates.contains(Gate::WRITES_PAUSED)
+            || (gates.intersects(Gate::NO_WRITES_YET)
                 && needs & (flag::WRITE | flag::MAY_REPLICATE) != 0);
         let is_outrunning_snapshot =
             gates.contains(Gate::BACKLOG) && needs & (flag::WRITE | flag::MAY_REPLICATE) != 0;
-        if (is_paused && !controls::is_control(command))
+        // A replica's acknowledgements are what a pause is often waiting for.
+        if (is_paused && !controls::is_control(command) && !self.client.is_replica)
             || is_outrunning_snapshot
             || gates.contains(Gate::STOPPING)
         {
             return Ok(Verdict::Postpone);
         }
-        if !gates.intersects(Gate::BUSY | Gate::LOADING) && self.db.is_over_limit() {
+        if !gates.intersects(Gate::BUSY | Gate::LOADING | Gate::REPLICA) && self.db.is_over_limit()
+        {
             let room = self.db.make_room(args.byte_len())?;
             self.found_no_room = room == Room::Exhausted;
             self.serve_leftover_waiters();
@@ -130,12 +134,20 @@ impl Context<'_> {
         {
             return Err(self.server.persistence.refusal(gates));
         }
+        if needs & flag::WRITE != 0 {
+            self.check_role_for_write(gates)?;
+        }
+        self.db.is_writing = needs & flag::WRITE != 0
+            || (needs & flag::MAY_REPLICATE != 0 && !self.config.replica_read_only);
         if self.client.is_subscribed()
             && !self.reply.is_resp3()
             && !command.has(flag::WHILE_SUBSCRIBED)
         {
             let allowed = "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
             return Err(format!("ERR Can't execute '{}': {allowed}", command.full_name).into());
+        }
+        if may & flag::STALE == 0 {
+            self.check_freshness(gates)?;
         }
         if gates.contains(Gate::LOADING) && may & flag::LOADING == 0 {
             return Err(STILL_LOADING);

@@ -7,7 +7,8 @@ use std::time::Instant;
 use larder_resp::{Reply, Request};
 
 use crate::clients::Mail;
-use crate::commands::error::error;
+use crate::commands::error::{DEMOTED, error};
+use crate::commands::table::flag::WRITE;
 use crate::commands::{Args, Caller, Client, Context, Outcome};
 use crate::keyspace::{Busy, Key, Waiter};
 use crate::types::Type;
@@ -166,8 +167,10 @@ impl Context<'_> {
             .calling(&server.commands.all()[waiter.command]);
         self.swap_client(&mut client, &mut reply);
         self.as_caller(Caller::Waiter, |cx| {
-            // The client's user may have changed while it waited.
-            if cx.refresh_user() && cx.passes_permission_check(&args) {
+            // The server's role, or the client's user, may have changed while it waited.
+            if cx.is_replica() && cx.config.replica_read_only && args.command().has(WRITE) {
+                cx.reply_error(&DEMOTED);
+            } else if cx.refresh_user() && cx.passes_permission_check(&args) {
                 let started = Instant::now();
                 cx.run_handler(&mut args);
                 if !cx.reply.is_empty() {

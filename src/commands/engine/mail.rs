@@ -5,6 +5,7 @@ use bytes::Bytes;
 use crate::clients::Mail;
 use crate::commands::Context;
 use crate::commands::client_state::Replies;
+use crate::commands::error::DEMOTED;
 
 impl Context<'_> {
     #[inline]
@@ -36,6 +37,12 @@ impl Context<'_> {
             }
             Mail::Unblock { with_error } => self.end_wait(with_error),
             Mail::UserChanged => self.client.is_killed |= !self.refresh_user(),
+            Mail::Demoted if self.client.wait.is_some() => {
+                self.reply_error(&DEMOTED);
+                self.client.wait.take_if(|wait| wait.needs_polling());
+                self.client.is_closing = true;
+            }
+            Mail::Demoted => {}
             Mail::Kill => self.client.is_killed = true,
         }
     }

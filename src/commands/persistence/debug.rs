@@ -61,7 +61,7 @@ fn load_again(
     load: impl FnOnce(&mut Context) -> Result<(), String>,
 ) -> Outcome {
     cx.db.commit();
-    let (position, is_logging) = (cx.position(), cx.db.is_logging());
+    let (position, is_logging) = (cx.position(), cx.server.keyspace.journal.is_for_file());
     if flushes {
         cx.db.flush(None);
         cx.server.scripts.flush_libraries();

@@ -52,6 +52,7 @@ impl Context<'_> {
             Order::Save(capture, mut walk) => {
                 (Job::Save, "Background saving", self.finish_save(&capture, &mut walk))
             }
+            Order::Sync => (Job::Sync, "The snapshot for replicas", self.write_for_replicas()),
             Order::Rewrite => {
                 log.notice("Background append only file rewriting started");
                 (Job::Rewrite, "Background AOF rewrite", self.rewrite())
@@ -81,7 +82,7 @@ impl Context<'_> {
         let now = self.refresh();
         if !self.config.appendonly {
             // `appendonly` may have been turned off while the AOF was loading.
-            if keyspace.journal.is_on() && self.db.begin_roaming().is_some() {
+            if keyspace.journal.is_for_file() && self.db.begin_roaming().is_some() {
                 self.refresh();
                 (!self.config.appendonly).then(|| self.stop_log());
                 self.db.finish();
@@ -89,7 +90,7 @@ impl Context<'_> {
             persistence
                 .folder
                 .try_lock()
-                .filter(|_| !keyspace.journal.is_on())
+                .filter(|_| !keyspace.journal.is_for_file())
                 .map(|mut folder| folder.take());
         }
         let mut jobs = persistence.jobs.lock();
@@ -98,6 +99,8 @@ impl Context<'_> {
         {
         } else if self.is_rewrite_due(&jobs) {
             persistence.start(&mut jobs, Order::Rewrite);
+        } else if self.is_snapshot_wanted() {
+            persistence.start(&mut jobs, Order::Sync);
         } else if self.is_save_due(&jobs, now) {
             drop(jobs);
             if self.db.begin_roaming().is_some() {

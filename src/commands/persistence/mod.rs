@@ -10,6 +10,7 @@ mod replay;
 mod rewrite;
 mod save;
 mod state;
+mod transfer;
 
 pub use state::Persistence;
 
@@ -108,7 +109,13 @@ fn waitaof(cx: &mut Context, args: &mut Args) -> Outcome {
     let needs_local = args.int_in(0..=1)? == 1;
     let replicas = args.int_in_or(0..=i64::MAX, NOT_POSITIVE)?;
     let deadline = cx.timeout_in_millis(args)?;
+    if cx.is_replica() {
+        return Err(error(
+            "ERR WAITAOF cannot be used with replica instances. Please also note that writes to replicas are just local and are not propagated.",
+        ));
+    }
     let offset = cx.server.keyspace.journal.end();
+    let count_replicas = cx.await_replicas(replicas, |replica| replica.synced);
     let answer = move |cx: &mut Context, is_last_chance: bool| {
         if needs_local && !cx.config.appendonly {
             cx.reply_error(&error(
@@ -117,11 +124,12 @@ fn waitaof(cx: &mut Context, args: &mut Args) -> Outcome {
             return true;
         }
         let is_synced = cx.server.persistence.log.has_synced(offset);
-        let is_over = is_last_chance || (replicas == 0 && (is_synced || !needs_local));
+        let count = count_replicas(cx);
+        let is_over = is_last_chance || (count >= replicas && (is_synced || !needs_local));
         if is_over {
             cx.reply.array(2);
             cx.reply.flag(is_synced);
-            cx.reply.int(0);
+            cx.reply.int(count);
         }
         is_over
     };

@@ -15,11 +15,11 @@ use crate::persist::disk::{Access, File};
 use crate::persist::rdb::{Preamble, Writer};
 use crate::persist::{AtPath, FileError};
 
-const TEMPORARY_PREFIX: &str = "temp-larder-";
+pub(super) const TEMPORARY_PREFIX: &str = "temp-larder-";
 
 /// All of a snapshot's instant but its keys.
 pub(super) struct Capture {
-    preamble: Preamble,
+    pub preamble: Preamble,
     config: Arc<Config>,
     changes: u64,
     number: u64,
@@ -36,6 +36,7 @@ impl Context<'_> {
                 unix_millis: self.db.now(),
                 is_aof_base,
                 libraries,
+                stream_db: None,
                 census,
             },
             config: self.config.clone(),

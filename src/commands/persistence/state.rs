@@ -21,12 +21,15 @@ use crate::persist::disk::Disk;
 pub(super) enum Job {
     Save,
     Rewrite,
+    /// A snapshot for replicas.
+    Sync,
 }
 
 /// Work for the background thread.
 pub(super) enum Order {
     Save(Box<Capture>, Walk),
     Rewrite,
+    Sync,
 }
 
 /// How one kind of job has fared.
@@ -55,6 +58,7 @@ pub(super) struct Jobs {
     pub order: Option<Order>,
     pub saves: History,
     pub rewrites: History,
+    pub syncs: History,
     /// The Unix millisecond of the last snapshot, and the count of changes that it holds.
     pub saved_at: u64,
     pub saved_changes: u64,
@@ -70,7 +74,11 @@ impl Jobs {
     }
 
     pub fn history(&mut self, job: Job) -> &mut History {
-        if job == Job::Save { &mut self.saves } else { &mut self.rewrites }
+        match job {
+            Job::Save => &mut self.saves,
+            Job::Rewrite => &mut self.rewrites,
+            Job::Sync => &mut self.syncs,
+        }
     }
 }
 
@@ -133,11 +141,21 @@ impl Persistence {
 
     /// Hands a job to the background thread, which must have none.
     pub(super) fn start(&self, jobs: &mut Jobs, order: Order) {
-        let job = if let Order::Save(..) = order { Job::Save } else { Job::Rewrite };
+        let job = match order {
+            Order::Save(..) => Job::Save,
+            Order::Rewrite => Job::Rewrite,
+            Order::Sync => Job::Sync,
+        };
         (jobs.running, jobs.order) = (Some((job, Instant::now())), Some(order));
         let history = jobs.history(job);
         (history.is_scheduled, history.count) = (false, history.count + 1);
         self.is_cancelled.store(false, SeqCst);
+        self.jobs_changed.notify_all();
+    }
+
+    /// Has the background thread look for work.
+    pub fn wake(&self) {
+        let _jobs = self.jobs.lock();
         self.jobs_changed.notify_all();
     }
 
@@ -181,7 +199,7 @@ impl Context<'_> {
     pub(super) fn position(&self) -> Position {
         let (journal, origin) =
             (&self.server.keyspace.journal, self.server.persistence.origin.lock());
-        let distance = if journal.is_on() {
+        let distance = if journal.is_for_file() {
             journal.end() - origin.journal_end
         } else {
             self.total_changes() - origin.changes

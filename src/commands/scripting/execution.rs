@@ -45,6 +45,9 @@ pub(super) fn run(cx: &mut Context, args: &mut Args, code: Code, key_count: usiz
     if command.has(READONLY) && declares_no_writes == Some(false) {
         return Err(error("ERR Can not execute a script with write flag using *_ro command."));
     }
+    if code.flags.is_some_and(|flags| !flags.contains(ScriptFlags::ALLOW_STALE)) {
+        cx.check_freshness(server.keyspace.gates.closed())?;
+    }
     let mut slot = None;
     if cx.config.cluster_enabled {
         if code.flags.is_some_and(|flags| flags.contains(ScriptFlags::NO_CLUSTER)) {
@@ -166,8 +169,12 @@ impl Execution<'_, '_> {
         if self.is_read_only && command.has(WRITE | MAY_REPLICATE) {
             return Err(error("ERR Write commands are not allowed from read-only scripts."));
         }
+        let gates = self.cx.server.keyspace.gates.closed();
+        if !command.has(STALE) && self.cx.check_freshness(gates).is_err() {
+            return Err(error("ERR Can not execute the command on a stale replica"));
+        }
         if command.has(WRITE) && !self.has_written {
-            let gates = self.cx.server.keyspace.gates.closed();
+            self.cx.check_role_for_write(gates)?;
             if gates.intersects(Gate::LOG_FAILED | Gate::SAVE_FAILED) {
                 return Err(self.cx.server.persistence.refusal(gates));
             }

@@ -4,7 +4,14 @@ use std::io;
 
 use socket2::Socket;
 
+use super::link::Duplex;
 use crate::config::Config;
+
+const ABSENT: &str = "this Larder was built without its `tls` feature";
+
+pub fn connect(_: &Config, _: &str, _: std::net::TcpStream) -> io::Result<Box<dyn Duplex>> {
+    Err(io::Error::other(ABSENT))
+}
 
 #[derive(Clone)]
 pub enum Acceptor {}
@@ -13,7 +20,7 @@ pub enum Layer {}
 
 impl Acceptor {
     pub fn new(_: &Config) -> io::Result<Self> {
-        Err(io::Error::other("this Larder was built without its `tls` feature"))
+        Err(io::Error::other(ABSENT))
     }
 
     pub fn accept(&self) -> io::Result<Layer> {

@@ -1,5 +1,6 @@
 //! TLS on top of a non-blocking socket.
 
+mod client;
 mod settings;
 
 use std::io::{self, ErrorKind, Read, Write};
@@ -8,6 +9,7 @@ use std::sync::Arc;
 use rustls::{ServerConfig, ServerConnection};
 use socket2::Socket;
 
+pub use self::client::connect;
 use crate::config::Config;
 
 /// With the one record that may be left over from the last read, this fits a worker's buffer.

@@ -33,7 +33,7 @@ fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
         .map_err(|cause| in_file(path, cause))
 }
 
-fn identity(config: &Config, provider: &CryptoProvider) -> io::Result<CertifiedKey> {
+pub(super) fn identity(config: &Config, provider: &CryptoProvider) -> io::Result<CertifiedKey> {
     let (chain, key) = (
         required(config, "tls-cert-file", &config.tls_cert_file)?,
         required(config, "tls-key-file", &config.tls_key_file)?,
@@ -53,7 +53,7 @@ fn identity(config: &Config, provider: &CryptoProvider) -> io::Result<CertifiedK
     }
 }
 
-fn authorities(config: &Config) -> io::Result<RootCertStore> {
+pub(super) fn authorities(config: &Config) -> io::Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
     if let Some(path) = &config.tls_ca_cert_file {
         roots.add_parsable_certificates(certificates(&config.dir.join(path))?);
@@ -65,14 +65,14 @@ fn authorities(config: &Config) -> io::Result<RootCertStore> {
     }
     if roots.is_empty() {
         return Err(io::Error::other(
-            "Either tls-ca-cert-file or tls-ca-cert-dir must hold a certificate when tls-auth-clients is on",
+            "Either tls-ca-cert-file or tls-ca-cert-dir must hold a certificate when tls-auth-clients or tls-replication is on",
         ));
     }
     Ok(roots)
 }
 
 /// Versions before 1.2 may be named, and are never offered.
-fn versions(config: &Config) -> io::Result<Vec<&'static SupportedProtocolVersion>> {
+pub(super) fn versions(config: &Config) -> io::Result<Vec<&'static SupportedProtocolVersion>> {
     let names = String::from_utf8_lossy(&config.tls_protocols).to_lowercase();
     let named = names.split_whitespace().filter_map(|name| match name {
         "tlsv1" | "tlsv1.1" => None,
@@ -106,11 +106,15 @@ fn is_listed(suite: &SupportedCipherSuite, config: &Config) -> bool {
         || (["DEFAULT", "ALL", "HIGH", &name].into_iter().any(has) && !has(&format!("!{name}")))
 }
 
-pub(super) fn server_config(config: &Config) -> io::Result<ServerConfig> {
+pub(super) fn provider(config: &Config) -> Arc<CryptoProvider> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
     let mut provider = ring::default_provider();
     provider.cipher_suites.retain(|suite| is_listed(suite, config));
-    let provider = Arc::new(provider);
+    Arc::new(provider)
+}
+
+pub(super) fn server_config(config: &Config) -> io::Result<ServerConfig> {
+    let provider = provider(config);
     let verifier = match config.tls_auth_clients {
         ClientCertificates::No => WebPkiClientVerifier::no_client_auth(),
         mode => {

@@ -198,7 +198,9 @@ impl AppendLog {
         let mut outcome = if is_retry { writer.write_batch(false) } else { Ok(()) };
         if outcome.is_ok() {
             writer.batch_end = keyspace.journal.take(&mut writer.batch);
-            writer.frame_batch(second);
+            if writer.file.is_some() {
+                writer.frame_batch(second);
+            }
             outcome = writer.write_batch(may_pad);
         }
         let mut state = self.state.lock();

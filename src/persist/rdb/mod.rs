@@ -29,6 +29,7 @@ const VALKEY_VERSION: u16 = 80;
 
 /// The auxiliary field that holds a [`Position`](super::Position).
 const POSITION_FIELD: &[u8] = b"larder-position";
+const STREAM_DB_FIELD: &[u8] = b"repl-stream-db";
 
 /// The byte before a value.
 mod kind {

@@ -4,7 +4,10 @@ use std::io;
 use std::path::Path;
 
 use super::input::Input;
-use super::{Fault, NEWEST_VERSION, POSITION_FIELD, VALKEY_VERSION, decode, ensure, kind, opcode};
+use super::{
+    Fault, NEWEST_VERSION, POSITION_FIELD, STREAM_DB_FIELD, VALKEY_VERSION, decode, ensure, kind,
+    opcode,
+};
 use crate::config::Config;
 use crate::keyspace::{Label, Records, Usage};
 use crate::persist::disk::DiskFile;
@@ -44,6 +47,8 @@ pub struct Reader<'a> {
     input: Input<'a>,
     config: &'a Config,
     pub version: u16,
+    /// The database in which a replication stream goes on after this snapshot.
+    pub stream_db: usize,
     /// For the next key.
     label: Label,
 }
@@ -55,7 +60,8 @@ impl<'a> Reader<'a> {
         config: &'a Config,
     ) -> Result<Self, FileError> {
         let input = Input::new(file, file.size().at(path)?);
-        let mut reader = Self { path, input, config, version: 0, label: Label::default() };
+        let mut reader =
+            Self { path, input, config, version: 0, stream_db: 0, label: Label::default() };
         reader.read_magic().map_err(|fault| reader.explain(fault))?;
         Ok(reader)
     }
@@ -156,6 +162,10 @@ impl<'a> Reader<'a> {
             opcode::SLOT_SIZES => _ = (input.number()?, input.number()?, input.number()?),
             opcode::AUXILIARY => {
                 let (name, value) = (input.owned_string()?, input.owned_string()?);
+                if name == STREAM_DB_FIELD {
+                    let db = larder_resp::parse_int(&value).unwrap_or(0).max(0) as usize;
+                    self.stream_db = db.min(self.config.databases - 1);
+                }
                 return Ok(Position::parse(&value)
                     .filter(|_| name == POSITION_FIELD)
                     .map(Piece::Position));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crc_fast::Digest;
 
 use super::output::Output;
-use super::{CRC, POSITION_FIELD, USUAL_VERSION, encode, kind, opcode};
+use super::{CRC, POSITION_FIELD, STREAM_DB_FIELD, USUAL_VERSION, encode, kind, opcode};
 use crate::config::Config;
 use crate::keyspace::{Body, Census, Record, Usage};
 use crate::persist::Position;
@@ -20,6 +20,8 @@ pub struct Preamble {
     pub position: Position,
     pub unix_millis: u64,
     pub is_aof_base: bool,
+    /// The database that a relayed replication stream has selected.
+    pub stream_db: Option<usize>,
     /// The source of each function library.
     pub libraries: Vec<Arc<[u8]>>,
     pub census: Vec<Census>,
@@ -69,7 +71,10 @@ impl Writer {
             (b"redis-bits", usize::BITS.to_string()),
             (b"ctime", (preamble.unix_millis / 1000).to_string()),
             (b"aof-base", u8::from(preamble.is_aof_base).to_string()),
-        ] {
+        ]
+        .into_iter()
+        .chain(preamble.stream_db.map(|db| (STREAM_DB_FIELD, db.to_string())))
+        {
             out.byte(opcode::AUXILIARY);
             out.string(name);
             out.string(value.as_bytes());

@@ -16,19 +16,19 @@ use std::time::{Duration, Instant};
 
 use larder_resp::{Client, Value, split_words};
 
-const LARDER: &str = env!("CARGO_BIN_EXE_larder");
+pub const LARDER: &str = env!("CARGO_BIN_EXE_larder");
 const AOF: &str = "--appendonly yes";
 
 /// A server process with its files in a given folder. Dropping it is `kill -9`.
-struct Process {
+pub struct Process {
     child: Child,
-    port: u16,
-    client: Client,
+    pub port: u16,
+    pub client: Client,
 }
 
 impl Process {
     #[track_caller]
-    fn start(program: impl AsRef<OsStr>, dir: &Path, arguments: &str) -> Self {
+    pub fn start(program: impl AsRef<OsStr>, dir: &Path, arguments: &str) -> Self {
         // Another test may take the port between our choosing it and the server's binding it.
         let started = (0..3).find_map(|_| Self::try_start(program.as_ref(), dir, arguments));
         started
@@ -61,14 +61,14 @@ impl Process {
 
     /// Runs each line as a command, none of which may fail.
     #[track_caller]
-    fn run(&mut self, commands: &str) {
+    pub fn run(&mut self, commands: &str) {
         for line in commands.lines().filter(|line| !line.trim().is_empty()) {
             let reply = self.client.call(split_words(line.as_bytes()).unwrap()).unwrap();
             assert!(!matches!(reply, Value::Error(_)), "{line}: {reply}");
         }
     }
 
-    fn await_jobs(&mut self) {
+    pub fn await_jobs(&mut self) {
         let started = Instant::now();
         while self
             .client
@@ -82,7 +82,7 @@ impl Process {
         }
     }
 
-    fn content(&mut self) -> String {
+    pub fn content(&mut self) -> String {
         content::describe(&mut self.client)
     }
 }
@@ -105,7 +105,7 @@ fn copy_folder(from: &Path, to: &Path) {
 }
 
 /// Writes that every server since Redis 7.2 can hold, on both sides of each encoding's limit.
-fn common_writes(prefix: &str) -> String {
+pub fn common_writes(prefix: &str) -> String {
     let many = |item: fn(usize) -> String| (0..600).map(item).collect::<Vec<_>>().join(" ");
     let (numbers, words) = (many(|n| n.to_string()), many(|n| format!("{n} word-{n}")));
     let long = "long ".repeat(2000);
@@ -142,7 +142,7 @@ fn common_writes(prefix: &str) -> String {
 }
 
 /// Writes that need RDB versions 12 to 14.
-fn newest_writes(prefix: &str) -> String {
+pub fn newest_writes(prefix: &str) -> String {
     "
     HPEXPIREAT KEY:hash 4102444800000 FIELDS 1 a
     HPEXPIREAT KEY:big-hash 4102444800001 FIELDS 2 7 8
