@@ -111,7 +111,8 @@ impl Client {
 
     #[inline]
     pub fn is_subscribed(&self) -> bool {
-        self.modes.subscriptions.iter().any(|names| !names.is_empty())
+        let [channels, patterns, shard_channels] = &self.modes.subscriptions;
+        channels.len() | patterns.len() | shard_channels.len() != 0
     }
 
     pub fn class(&self) -> ClientClass {

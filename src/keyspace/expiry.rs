@@ -157,7 +157,9 @@ impl Unit<'_> {
             let timed_keys = (totals.expiring + totals.with_expiring_fields) * shard_count;
             let lag = MAX_LAG_MILLIS.min((timed_keys / KEYS_PER_MILLI_OF_LAG) as u64);
             if earliest < now
-                && (is_thorough || earliest + lag < now || a_tenth_is_due(&db.data, now, seed))
+                && (is_thorough
+                    || earliest + lag < now
+                    || a_tenth_is_due(&db.data, segment, now, seed))
             {
                 return Some((number, segment));
             }
@@ -189,9 +191,9 @@ impl Unit<'_> {
     }
 }
 
-fn a_tenth_is_due(data: &Data, now: u64, seed: u64) -> bool {
+fn a_tenth_is_due(data: &Data, segment: usize, now: u64, seed: u64) -> bool {
     let (mut seen, mut due) = (0, 0);
-    let _ = data.table.sample(seed, true, |_, entry| {
+    let _ = data.table.sample_from(segment, seed, true, |_, entry| {
         seen += 1;
         due += usize::from(
             Footprint::of(Item(entry)).next_deadline().is_some_and(|deadline| deadline < now),

@@ -60,6 +60,8 @@ impl Reclaimer {
         let reclaim = move || {
             for (garbage, objects) in receiver {
                 drop(garbage);
+                // Giving back gigabytes takes milliseconds, which no worker should spend.
+                crate::system::release_free_memory(true);
                 counts.freed.fetch_add(objects, Relaxed);
                 counts.pending.fetch_sub(objects, Relaxed);
             }

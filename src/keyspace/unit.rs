@@ -254,7 +254,7 @@ impl<'k> Unit<'k> {
         hashes: &[u64],
         locate: impl Fn(&Table<Value>, u64) -> Lines,
     ) {
-        const BATCH: usize = 32;
+        const BATCH: usize = 64;
         for hashes in hashes.chunks(BATCH) {
             let mut wanted = [Lines::NONE; BATCH];
             for (lines, &hash) in wanted.iter_mut().zip(hashes) {

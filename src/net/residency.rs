@@ -17,6 +17,9 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 /// Below this much data, huge pages gain nothing.
 const HUGE_PAGES_FROM_BYTES: usize = 16 << 20;
 
+/// Growth between two checks up to which the data counts as settled.
+const SETTLED_GROWTH_BYTES: usize = 4 << 20;
+
 /// Every worker gives back its own free pages. The first also compacts, and gathers huge pages.
 pub(super) struct Residency {
     is_first_worker: bool,
@@ -32,6 +35,7 @@ pub(super) struct Residency {
     stubborn_bytes: usize,
     huge_pages: HugePagePass,
     resident_at_huge_pass: usize,
+    resident_at_check: usize,
 }
 
 impl Residency {
@@ -47,6 +51,7 @@ impl Residency {
             stubborn_bytes: 0,
             huge_pages: HugePagePass::default(),
             resident_at_huge_pass: 0,
+            resident_at_check: 0,
         }
     }
 
@@ -57,7 +62,7 @@ impl Residency {
         if mem::replace(&mut self.last_used_bytes, used) != used || is_freeing {
             self.releasing_rounds = cx.config.hz.div_ceil(2);
         }
-        if self.releasing_rounds > 0 || now >= self.next_check {
+        if !is_freeing && (self.releasing_rounds > 0 || now >= self.next_check) {
             system::release_free_memory(self.releasing_rounds == 1);
             self.releasing_rounds = self.releasing_rounds.saturating_sub(1);
         }
@@ -82,7 +87,12 @@ impl Residency {
         if mem::replace(&mut self.was_wasteful, is_wasteful) && is_wasteful {
             (self.compaction, self.waste_before_pass) = (Some(Compaction::default()), Some(waste));
         }
-        if used > HUGE_PAGES_FROM_BYTES
+        // A virtual machine can take tens of milliseconds to supply a huge page, so none is asked
+        // for while the data is being loaded.
+        let is_settled =
+            resident < mem::replace(&mut self.resident_at_check, resident) + SETTLED_GROWTH_BYTES;
+        if is_settled
+            && used > HUGE_PAGES_FROM_BYTES
             && resident.abs_diff(self.resident_at_huge_pass) > used / 64
             && self.huge_pages.is_done()
         {

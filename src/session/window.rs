@@ -11,7 +11,7 @@ use crate::commands::{Args, Context, Listed, Reach};
 use crate::keyspace::CollectionRead;
 
 /// Enough to keep the memory system busy, and few enough that the lines stay in the first cache.
-const MAX_REQUESTS: usize = 32;
+const MAX_REQUESTS: usize = 64;
 const MAX_BYTES: usize = 32 * 1024;
 
 struct Pending<'s> {

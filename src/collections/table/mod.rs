@@ -444,10 +444,20 @@ impl<V> Table<V> {
         &'t self,
         seed: u64,
         timed_only: bool,
+        visit: impl FnMut(Position, EntryRef<'t, V>) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        self.sample_from(self.locate(seed).map_or(0, |(number, _)| number), seed, timed_only, visit)
+    }
+
+    /// As [`sample`](Self::sample), starting in segment `first`.
+    pub fn sample_from<'t>(
+        &'t self,
+        first: usize,
+        seed: u64,
+        timed_only: bool,
         mut visit: impl FnMut(Position, EntryRef<'t, V>) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         let segments = self.segments();
-        let first = self.locate(seed).map_or(0, |(number, _)| number);
         for number in (first..segments.len()).chain(0..first) {
             let Segment { buckets, earliest } = &segments[number].segment;
             if timed_only && *earliest == NEVER {
@@ -506,6 +516,10 @@ impl<V> Table<V> {
 impl<V> Drop for Table<V> {
     fn drop(&mut self) {
         for placed in mem::take(&mut self.directory).iter().flat_map(Directory::segments) {
+            // Large tables are dropped in the background, perhaps on a worker's core.
+            if placed.segment.buckets.len() > MERGE_BELOW {
+                std::thread::yield_now();
+            }
             placed.segment.prefetch_entries(|_| true);
             // SAFETY: each address is in one slot, and the slots go with the directory.
             placed
