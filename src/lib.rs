@@ -29,7 +29,8 @@ mod persist;
 mod script;
 mod server;
 mod session;
-mod system;
+#[doc(hidden)]
+pub mod system;
 #[cfg(test)]
 mod testing;
 mod types;
@@ -42,8 +43,6 @@ pub use persist::survey::{SavedKey, survey};
 #[doc(hidden)]
 pub use server::Handle;
 pub use server::{Builder, ControlError, Server, StartError};
-#[doc(hidden)]
-pub use system::allow_huge_pages;
 
 /// The version of Redis that Larder matches, and gives as its own to clients.
 pub const REDIS_VERSION: &str = "8.8.0";

@@ -1,5 +1,6 @@
 //! The command line.
 
+pub mod allocator;
 #[cfg(feature = "bench")]
 mod bench;
 mod check;

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::{Busy, Unit};
-use crate::system::FreshPages;
+use crate::system::{self, FreshPages};
 
 /// The allocator's page for small blocks.
 const PAGE_BYTES: usize = 64 * 1024;
@@ -28,7 +28,7 @@ pub struct Compaction {
     /// The live bytes on each page; in the second walk, on each that is to be emptied.
     pages: HashMap<usize, usize>,
     /// Set for the second walk.
-    destination: Option<FreshPages>,
+    destination: Option<Box<dyn FreshPages>>,
 }
 
 impl Compaction {
@@ -59,7 +59,7 @@ impl Unit<'_> {
                 None => table.blocks(pass.segment).for_each(|(address, bytes)| {
                     *pages.entry(address / PAGE_BYTES).or_default() += bytes
                 }),
-                Some(fresh) => fresh.receive(|| {
+                Some(fresh) => fresh.receive(&mut || {
                     table.reallocate(pass.segment, |address| {
                         pages.contains_key(&(address / PAGE_BYTES))
                     })
@@ -70,7 +70,7 @@ impl Unit<'_> {
         self.finish();
         if pass.shard == self.shard_count() && pass.destination.is_none() {
             pass.keep_sparsest_pages(self.keyspace.used_bytes());
-            pass.destination = FreshPages::new().filter(|_| !pass.pages.is_empty());
+            pass.destination = system::fresh_pages().filter(|_| !pass.pages.is_empty());
             pass.shard = if pass.destination.is_some() { 0 } else { pass.shard };
         }
         Ok(pass.shard < self.shard_count())

@@ -1,45 +1,32 @@
-//! Steering mimalloc, which the `larder` program runs on.
+//! The process's allocator, if the program has offered it. The `larder` program does; one that
+//! embeds the server has an allocator of its own, which is left alone.
 
-use std::ptr::NonNull;
+use std::sync::OnceLock;
 
-use libmimalloc_sys as mi;
+pub trait Allocator: Sync {
+    /// Gives back this thread's free pages: all if `is_thorough`, or else those free for a while.
+    fn release_free_memory(&self, is_thorough: bool);
 
-/// Gives back this thread's free pages: all if `is_thorough`, or else those free for a while.
-pub fn release_free_memory(is_thorough: bool) {
-    // SAFETY: it takes no pointer, and may be called on any thread at any time.
-    unsafe { mi::mi_collect(is_thorough) }
+    fn fresh_pages(&self) -> Option<Box<dyn FreshPages>>;
 }
 
 /// A heap with no partly used page. What is allocated in it outlives it, and is freed as usual.
-pub struct FreshPages(NonNull<mi::mi_heap_t>);
-
-impl FreshPages {
-    pub fn new() -> Option<Self> {
-        // SAFETY: it takes no pointer.
-        NonNull::new(unsafe { mi::mi_heap_new() }).map(Self)
-    }
-
+pub trait FreshPages {
     /// Runs `work`, whose allocations on this thread go into these pages.
-    pub fn receive<R>(&self, work: impl FnOnce() -> R) -> R {
-        struct Restore(*mut mi::mi_theap_t);
-
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                // SAFETY: this was the thread's default a moment ago, and nothing has deleted it.
-                unsafe { mi::mi_theap_set_default(self.0) };
-            }
-        }
-
-        // SAFETY: the heap is alive, and stops being the default before it can be dropped.
-        let _restore =
-            Restore(unsafe { mi::mi_theap_set_default(mi::mi_heap_get_theap(self.0.as_ptr())) });
-        work()
-    }
+    fn receive(&self, work: &mut dyn FnMut());
 }
 
-impl Drop for FreshPages {
-    fn drop(&mut self) {
-        // SAFETY: nothing allocates in the heap any more. Its live blocks pass to the main heap.
-        unsafe { mi::mi_heap_delete(self.0.as_ptr()) }
-    }
+static ALLOCATOR: OnceLock<&'static dyn Allocator> = OnceLock::new();
+
+/// `allocator` must steer the global allocator.
+pub fn offer_allocator(allocator: &'static dyn Allocator) {
+    ALLOCATOR.get_or_init(|| allocator);
+}
+
+pub fn release_free_memory(is_thorough: bool) {
+    ALLOCATOR.get().inspect(|allocator| allocator.release_free_memory(is_thorough));
+}
+
+pub fn fresh_pages() -> Option<Box<dyn FreshPages>> {
+    ALLOCATOR.get()?.fresh_pages()
 }

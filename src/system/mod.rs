@@ -1,12 +1,11 @@
 //! What the operating system knows about this process.
 
-#[cfg_attr(not(feature = "cli"), path = "foreign_allocator.rs")]
 mod allocator;
 mod huge_pages;
 
 use std::time::Duration;
 
-pub use allocator::{FreshPages, release_free_memory};
+pub use allocator::{Allocator, FreshPages, fresh_pages, offer_allocator, release_free_memory};
 pub use huge_pages::HugePagePass;
 
 fn configured(name: libc::c_int) -> usize {
