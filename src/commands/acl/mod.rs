@@ -319,7 +319,8 @@ mod tests {
 
     #[test]
     fn a_change_reaches_queued_blocked_and_subscribed_clients() {
-        transcript(
+        // Redis 8.8 runs the queued GET although the user has lost its key.
+        crate::testing::larder_transcript(
             r#"
             ACL SETUSER ann on nopass ~* &news +@all => OK
             queued: AUTH ann x                  => OK
