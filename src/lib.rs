@@ -19,6 +19,10 @@ mod collections;
 mod commands;
 #[doc(hidden)]
 pub mod config;
+#[cfg(fuzzing)]
+pub mod fuzzing;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzzing;
 mod glob;
 mod keyspace;
 #[doc(hidden)]

@@ -37,7 +37,7 @@ impl Config {
         replace_file(path, |old| self.rewritten(old))
     }
 
-    fn rewritten(&self, old: &[u8]) -> Vec<u8> {
+    pub(crate) fn rewritten(&self, old: &[u8]) -> Vec<u8> {
         let mut new: Vec<Vec<u8>> = Vec::new();
         let mut written = HashSet::new();
         for line in lines(old.trim_ascii_end()) {

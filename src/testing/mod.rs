@@ -25,6 +25,7 @@
 
 mod expectation;
 mod oracle;
+mod scale;
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
@@ -35,6 +36,7 @@ use larder_resp::{Client, Value, split_words};
 
 use expectation::is_met;
 use oracle::Oracle;
+pub use scale::rounds;
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -6,7 +6,8 @@
 
 mod real;
 mod scratch;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
+#[cfg_attr(fuzzing, allow(dead_code))]
 pub mod simulated;
 
 use std::any::Any;
