@@ -8,7 +8,8 @@ use libmimalloc_sys as mi;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// How long mimalloc keeps a free page for reuse. Its default keeps a finished load's scraps for seconds.
+/// How long mimalloc keeps a free page for reuse. Its default keeps a finished load's scraps for
+/// seconds.
 const PURGE_DELAY_MILLIS: std::ffi::c_long = 50;
 
 /// Call it before any other thread starts.

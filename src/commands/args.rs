@@ -189,6 +189,16 @@ impl<'a> Args<'a> {
         taken.iter().map(move |span| span.of(buffer))
     }
 
+    /// Takes the next `count` words, which must be there.
+    #[inline]
+    pub fn take_exactly(
+        &mut self,
+        count: usize,
+        if_fewer: CommandError,
+    ) -> Outcome<impl ExactSizeIterator<Item = &'a [u8]> + Clone + use<'a>> {
+        if count > self.remaining() { Err(if_fewer) } else { Ok(self.take(count)) }
+    }
+
     /// Takes all the words that are left.
     #[inline]
     pub fn rest(
@@ -221,6 +231,14 @@ impl<'a> Args<'a> {
         let found = self.peek().is_some_and(|word| word.eq_ignore_ascii_case(keyword.as_bytes()));
         self.next += usize::from(found);
         found
+    }
+
+    /// Takes words for as long as they are among the keywords, and sets the flag of each.
+    #[inline]
+    pub fn eat_flags(&mut self, flags: &mut [(&str, &mut bool)]) {
+        while let Some((_, flag)) = flags.iter_mut().find(|(keyword, _)| self.eat(keyword)) {
+            **flag = true;
+        }
     }
 
     /// Takes the next word, which must be one of the keywords, and gives its meaning.
@@ -265,6 +283,24 @@ impl<'a> Args<'a> {
     #[inline]
     pub fn int_in_or(&mut self, range: RangeInclusive<i64>, error: CommandError) -> Outcome<i64> {
         parse_int(self.bytes()?).filter(|value| range.contains(value)).ok_or(error)
+    }
+
+    /// An integer that is not negative, with one error for any other word.
+    #[inline]
+    pub fn count_or(&mut self, error: CommandError) -> Outcome<usize> {
+        Ok(self.int_in_or(0..=i64::MAX, error)? as usize)
+    }
+
+    /// An integer above zero, with one error for any other word.
+    #[inline]
+    pub fn positive_or(&mut self, error: CommandError) -> Outcome<usize> {
+        Ok(self.int_in_or(1..=i64::MAX, error)? as usize)
+    }
+
+    /// An integer, with an error of its own for a negative one.
+    #[inline]
+    pub fn unsigned(&mut self, if_negative: CommandError) -> Outcome<u64> {
+        u64::try_from(self.int()?).or(Err(if_negative))
     }
 
     #[inline]

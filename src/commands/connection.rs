@@ -6,7 +6,6 @@ use super::client::checked_name;
 use super::client_state::Modes;
 use super::databases::db_number;
 use super::prelude::*;
-use super::table::Flags;
 use super::transactions;
 
 const ANY_TIME: Flags = NO_SCRIPT | LOADING | STALE | FAST | NO_AUTH | ALLOW_BUSY;
@@ -17,7 +16,7 @@ pub const FAMILY: Family = Family {
     commands: &[
         Command::new("ping", -1, ping)
             .flags(FAST | WHILE_SUBSCRIBED)
-            .tips("request_policy:all_shards response_policy:all_succeeded")
+            .tips(EVERY_SHARD)
             .doc("[message]", "Check that the server answers."),
         Command::new("echo", 2, echo)
             .flags(LOADING | STALE | FAST)
@@ -96,8 +95,10 @@ fn hello(cx: &mut Context, args: &mut Args) -> Outcome {
     }
     if !cx.client.is_authenticated {
         return Err(error(
-            "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH <user> <pass> \
-             option can be used to authenticate the client and select the RESP protocol version at the same time",
+            "NOAUTH HELLO must be called with the client already authenticated, \
+             otherwise the HELLO <proto> AUTH <user> <pass> option can be used to \
+             authenticate the client and select the RESP protocol version at the same \
+             time",
         ));
     }
     if let Some(name) = name {

@@ -2,8 +2,6 @@
 
 use super::prelude::*;
 
-const ALL_SHARDS: &str = "request_policy:all_shards response_policy:all_succeeded";
-
 pub const FAMILY: Family = Family {
     group: "server",
     categories: category::KEYSPACE,
@@ -15,12 +13,12 @@ pub const FAMILY: Family = Family {
         Command::write("flushdb", -1, |cx, args| flush(cx, args, Some(cx.db.selected)))
             .flags(ROAMS)
             .categories(category::DANGEROUS)
-            .tips(ALL_SHARDS)
+            .tips(EVERY_SHARD)
             .doc("[ASYNC|SYNC]", "Delete every key in the database."),
         Command::write("flushall", -1, |cx, args| flush(cx, args, None))
             .flags(ROAMS)
             .categories(category::DANGEROUS)
-            .tips(ALL_SHARDS)
+            .tips(EVERY_SHARD)
             .doc("[ASYNC|SYNC]", "Delete every key in every database."),
         Command::write("swapdb", 3, swapdb)
             .flags(FAST | ROAMS)

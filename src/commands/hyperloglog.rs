@@ -103,38 +103,33 @@ fn pfcount(cx: &mut Context, args: &mut Args) -> Outcome {
         cx.reply.int(hll::estimate(&union(&mut cx.db, args.rest_as_keys())?.0) as i64);
         return Ok(());
     }
-    let key = args.key()?;
-    let count = match cx
-        .db
-        .get_string(key)?
-        .map(checked)
-        .transpose()?
-        .map(|bytes| (hll::cached_count(bytes), bytes))
-    {
-        None => 0,
-        Some((Some(count), _)) => count,
-        Some((None, bytes)) => {
-            let count = hll::count(bytes)?;
-            hll::cache_count(open(&mut cx.db, key)?.modify(Event::NONE).padded_to(0), Some(count));
-            count
-        }
-    };
-    cx.reply.int(count as i64);
+    cx.reply.int(count_one(&mut cx.db, args.key()?)? as i64);
     Ok(())
+}
+
+/// The key's estimate, which is kept in its header until a register changes.
+fn count_one(db: &mut Unit, key: Key) -> Outcome<u64> {
+    let Some(bytes) = db.get_string(key)? else { return Ok(0) };
+    if let Some(count) = hll::cached_count(checked(bytes)?) {
+        return Ok(count);
+    }
+    let count = hll::count(bytes)?;
+    hll::cache_count(open(db, key)?.modify(Event::NONE).padded_to(0), Some(count));
+    Ok(count)
 }
 
 fn pfmerge(cx: &mut Context, args: &mut Args) -> Outcome {
     let (registers, any_dense) = union(&mut cx.db, args.rest_as_keys())?;
     let mut string = open(&mut cx.db, args.key_at(1))?;
-    if any_dense {
+    let is_reported = if any_dense {
         hll::store_dense(string.edit().edit(hll::DENSE_LEN), &registers);
-    }
-    let offers = registers
-        .into_iter()
-        .enumerate()
-        .filter(|&(_, value)| value > 0)
-        .take(if any_dense { 0 } else { REGISTERS });
-    if !raise_all(&mut string, offers, cx.config.hll_sparse_max_bytes)? {
+        false
+    } else {
+        let offers = registers.into_iter().enumerate().filter(|&(_, value)| value > 0);
+        raise_all(&mut string, offers, cx.config.hll_sparse_max_bytes)?
+    };
+    // A merge counts as a change even if it raises nothing.
+    if !is_reported {
         hll::cache_count(string.modify(PFADD).padded_to(0), None);
     }
     cx.reply.ok();

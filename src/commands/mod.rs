@@ -57,6 +57,7 @@ const FAMILIES: &[&table::Family] = &[
     &bitmaps::FAMILY,
     &hyperloglog::FAMILY,
     &streams::write::FAMILY,
+    &streams::idempotence::FAMILY,
     &streams::read::FAMILY,
     &streams::remove::FAMILY,
     &streams::groups::FAMILY,
@@ -117,7 +118,8 @@ mod prelude {
     pub use super::error::*;
     pub use super::table::flag::*;
     pub use super::table::key_flag::*;
-    pub use super::table::{Command, Family, KeySpec, Reach, category};
+    pub use super::table::tip::*;
+    pub use super::table::{Command, Family, Flags, Handler, KeyFlags, KeySpec, Reach, category};
     pub use super::{Args, Caller, Context};
     pub use crate::keyspace::{Event, Expiry, Key, Lookup};
     pub use crate::types::Type;

@@ -3,7 +3,6 @@
 use std::mem;
 
 use super::prelude::*;
-use super::table::Flags;
 use crate::clients::Subscription::{self, *};
 use crate::glob;
 

@@ -24,7 +24,8 @@ pub const FAMILY: Family = Family {
             .keys(KeySpec::unknown(OW | UPDATE))
             .key_finder(sort_keys)
             .doc(
-                "key [BY pattern] [LIMIT offset count] [GET pattern]... [ASC|DESC] [ALPHA] [STORE destination]",
+                "key [BY pattern] [LIMIT offset count] [GET pattern]... \
+                 [ASC|DESC] [ALPHA] [STORE destination]",
                 "Sort a list, set or sorted set, and perhaps store the result.",
             ),
         Command::read("sort_ro", -2, |cx, args| sort(cx, args, false))
@@ -32,12 +33,16 @@ pub const FAMILY: Family = Family {
             .key(RO | ACCESS)
             .keys(KeySpec::unknown(RO | ACCESS))
             .key_finder(|_| vec![(1, RO | ACCESS)])
-            .doc("key [BY pattern] [LIMIT offset count] [GET pattern]... [ASC|DESC] [ALPHA]", "Sort a list, set or sorted set."),
+            .doc(
+                "key [BY pattern] [LIMIT offset count] [GET \
+                 pattern]... [ASC|DESC] [ALPHA]",
+                "Sort a list, set or sorted set.",
+            ),
     ],
 };
 
 /// The source, and the last destination named.
-fn sort_keys(args: &Args) -> Vec<(usize, u16)> {
+fn sort_keys(args: &Args) -> Vec<(usize, KeyFlags)> {
     let (mut index, mut destination) = (2, None);
     while index + 1 < args.len() {
         let is = |keyword: &str| args.get(index).eq_ignore_ascii_case(keyword.as_bytes());
@@ -118,7 +123,11 @@ impl<'a> Options<'a> {
         let leaves_slot =
             |pattern| is_cluster && !super::cluster::slots::pattern_stays_with(pattern, key);
         let crosses = |option| {
-            Err(format!("ERR {option} option of SORT denied in Cluster mode when keys formed by the pattern may be in different slots.").into())
+            Err(format!(
+                "ERR {option} option of SORT denied in Cluster mode when keys \
+                 formed by the pattern may be in different slots."
+            )
+            .into())
         };
         let mut options = Self::default();
         while let Some(keyword) = args.keyword() {
@@ -188,7 +197,8 @@ impl<'a> Options<'a> {
                 })
             }
             (Some(by), true) => {
-                // Elements with equal weights keep their order, unless they are a set's and have none.
+                // Elements with equal weights keep their order, unless they are a set's and have
+                // none.
                 let is_ordered = !matches!(value, Value::Set(_));
                 let place = |index: usize| if self.is_descending { len - index } else { index } * usize::from(is_ordered);
                 let weighed = all

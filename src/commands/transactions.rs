@@ -5,7 +5,7 @@ use std::mem;
 use larder_resp::Request;
 
 use super::prelude::*;
-use super::table::{Flags, Locking};
+use super::table::Locking;
 use crate::keyspace::{Busy, Watch};
 
 const CONTROL: Flags = NO_SCRIPT | LOADING | STALE | FAST | ALLOW_BUSY;

@@ -67,9 +67,9 @@ mod tests {
         format!(
             "{effective}\n## Accepted without effect\n\n\
              These tune parts of Redis that Larder lacks. They are checked, remembered and shown \
-             by `CONFIG GET`.\n\n| Area | Directives |\n|---|---|\n{idle}\n## Refused\n\n\
+                 by `CONFIG GET`.\n\n| Area | Directives |\n|---|---|\n{idle}\n## Refused\n\n\
              Any other value asks for a feature that Larder lacks, so it is an error. So is \
-             `loadmodule`.\n\n| Directive | Only value |\n|---|---|\n{refused}"
+                 `loadmodule`.\n\n| Directive | Only value |\n|---|---|\n{refused}"
         )
     }
 

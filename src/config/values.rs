@@ -350,7 +350,7 @@ impl Syntax<bool> for ClusterMode {
                 b"emulated" => true,
                 _ => return Err(
                     "argument must be 'no' or 'emulated': Larder does not join a Redis Cluster, \
-                but one node can emulate one (see docs/replication.md)"
+                     but one node can emulate one (see docs/replication.md)"
                         .into(),
                 ),
             };

@@ -1,8 +1,8 @@
 //! The 32-bit stamp in which an entry records its use, for the eviction policy in force.
 //!
-//! Under an LFU policy it is a minute (24 bits) and a logarithmic counter (8 bits). `adaptive` has its own.
-//! Under any other it is a time, in ticks far finer than a second so that a busy cache can still
-//! order its keys.
+//! Under an LFU policy it is a minute (24 bits) and a logarithmic counter (8 bits). `adaptive` has
+//! its own. Under any other it is a time, in ticks far finer than a second so that a busy cache can
+//! still order its keys.
 
 use super::{Key, Lookup, Unit};
 use crate::collections::entry::EntryRef;
@@ -62,7 +62,8 @@ impl Unit<'_> {
         );
     }
 
-    /// The key's counter, less one for each `lfu-decay-time` that it has gone unused, or its weight.
+    /// The key's counter, less one for each `lfu-decay-time` that it has gone unused, or its
+    /// weight.
     pub fn frequency(&self, stamp: u32) -> u8 {
         if self.config.maxmemory_policy == AllkeysAdaptive {
             return self.weight(stamp).round() as u8;

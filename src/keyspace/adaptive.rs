@@ -15,7 +15,8 @@ use super::{Key, Unit};
 const HALF_LIFE: i32 = 4096;
 const TURNOVERS_PER_HALF_LIFE: f64 = 6.0;
 
-/// How far ahead of the clock the stamp is at the highest weight, 3, and at a returning key's, 1.75.
+/// How far ahead of the clock the stamp is at the highest weight, 3, and at a returning key's,
+/// 1.75.
 const HIGHEST_LEAD: i32 = HALF_LIFE * 1585 / 1000;
 const RETURNING_LEAD: i32 = HALF_LIFE * 807 / 1000;
 

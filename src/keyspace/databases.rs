@@ -102,8 +102,8 @@ impl Unit<'_> {
         }
     }
 
-    /// Signals a change of each key that is both observed and alive in a shard's part of a database,
-    /// and voids all leases there.
+    /// Signals a change of each key that is both observed and alive in a shard's part of a
+    /// database, and voids all leases there.
     fn signal_present_keys(&mut self, shard: usize, number: usize) {
         let keyspace = self.keyspace;
         self.void_leases(shard, number, |_| true);

@@ -99,6 +99,12 @@ impl Unit<'_> {
         self.lookup(key, Lookup::Read).map(Item::string).transpose()
     }
 
+    /// Reads strings side by side. A missing one is empty.
+    pub fn get_strings(&mut self, keys: &[Key]) -> Result<Vec<&[u8]>, WrongType> {
+        let items = self.lookup_many(keys, Lookup::Read).into_iter();
+        items.map(|item| item.map_or(Ok(&[][..]), Item::string)).collect()
+    }
+
     /// Whether a key that is about to be written exists.
     #[inline]
     pub fn contains(&mut self, key: Key) -> bool {

@@ -191,7 +191,8 @@ fn every_form_of_line_plays() {
     );
 }
 
-/// Checks the generated part of a page in docs/, which follows `marker`. `UPDATE_DOCS=1` rewrites it.
+/// Checks the generated part of a page in docs/, which follows `marker`. `UPDATE_DOCS=1` rewrites
+/// it.
 #[track_caller]
 pub fn assert_page_ends_with(name: &str, marker: &str, generated: &str) {
     let path = format!("{}/docs/{name}", env!("CARGO_MANIFEST_DIR"));

@@ -8,8 +8,11 @@ use crate::collections::listpack::{Element, Iter, Listpack};
 use crate::collections::packed_table::PackedTable;
 pub use crate::collections::packed_table::Record as Field;
 
-/// The latest deadline that a field may have, in Unix milliseconds.
+/// The latest deadline that a loaded field may have, in Unix milliseconds.
 pub const MAX_DEADLINE: u64 = (1 << 48) - 1;
+
+const PAIRS: Form = 0;
+const TRIPLES: Form = 1;
 
 #[derive(Clone)]
 pub enum Hash {
@@ -56,7 +59,7 @@ impl Hash {
         if hash.len() > limits.entries
             || with_deadlines && !hash.iter().is_sorted_by_key(|field| due(&field))
         {
-            hash.table();
+            hash.convert_to_table();
         }
         Some(hash)
     }
@@ -116,7 +119,7 @@ impl Hash {
         if let Self::Packed(listpack) | Self::Expiring(listpack) = self
             && !limits.packs(listpack, count, longest)
         {
-            self.table();
+            self.convert_to_table();
         }
     }
 
@@ -220,7 +223,7 @@ impl Hash {
     /// [`earliest_deadline`](Self::earliest_deadline) of a hash that has not been unpacked.
     #[inline]
     pub fn packed_earliest_deadline(form: Form, bytes: &[u8]) -> Option<u64> {
-        if form == 0 {
+        if form == PAIRS {
             return None;
         }
         read_field(&mut Iter::new(&bytes[Listpack::START..bytes.len() - 1]), true)?.deadline
@@ -253,7 +256,7 @@ impl Hash {
     }
 
     #[cold]
-    fn table(&mut self) {
+    fn convert_to_table(&mut self) {
         let mut table = Box::new(PackedTable::with_capacity(self.len()));
         self.iter().for_each(|field| _ = table.insert(field));
         *self = Self::Large(table);
@@ -296,8 +299,8 @@ impl Stored for Hash {
     #[inline]
     fn packed(&self) -> Option<(Form, &[u8])> {
         match self {
-            Self::Packed(listpack) => Some((0, listpack.as_bytes())),
-            Self::Expiring(listpack) => Some((1, listpack.as_bytes())),
+            Self::Packed(listpack) => Some((PAIRS, listpack.as_bytes())),
+            Self::Expiring(listpack) => Some((TRIPLES, listpack.as_bytes())),
             Self::Large(_) => None,
         }
     }
@@ -305,7 +308,7 @@ impl Stored for Hash {
     #[inline]
     fn unpack(form: Form, bytes: Vec<u8>) -> Self {
         let listpack = Listpack::from_trusted(bytes);
-        if form == 0 { Self::Packed(listpack) } else { Self::Expiring(listpack) }
+        if form == PAIRS { Self::Packed(listpack) } else { Self::Expiring(listpack) }
     }
 
     #[inline]

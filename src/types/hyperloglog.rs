@@ -259,8 +259,8 @@ pub fn estimate(registers: &Registers) -> u64 {
     estimate_from(|value| histograms.iter().map(|histogram| histogram[value]).sum::<u32>().into())
 }
 
-/// Ertl's improved estimator, from "New cardinality estimation algorithms for HyperLogLog sketches".
-/// `with_value` counts the registers that have a value.
+/// Ertl's improved estimator, from "New cardinality estimation algorithms for HyperLogLog
+/// sketches". `with_value` counts the registers that have a value.
 fn estimate_from(with_value: impl Fn(usize) -> f64) -> u64 {
     const HIGHEST: usize = 64 - INDEX_BITS as usize + 1;
     let total = REGISTERS as f64;

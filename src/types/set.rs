@@ -12,6 +12,9 @@ use crate::config::Config;
 /// Keeps an intset under a gigabyte, whatever its threshold says.
 const MAX_INTEGERS: usize = 1 << 27;
 
+const INTSET: Form = 0;
+const LISTPACK: Form = 1;
+
 #[derive(Clone, Copy, Debug)]
 pub struct SetLimits {
     /// `set-max-intset-entries`
@@ -170,8 +173,10 @@ impl Set {
     #[inline]
     pub fn reserve(&mut self, count: usize, limits: SetLimits) {
         match self {
-            Self::Integers(_) if count > limits.integers.min(MAX_INTEGERS) => self.table(),
-            Self::Packed(_) if count > limits.listpack.entries => self.table(),
+            Self::Integers(_) if count > limits.integers.min(MAX_INTEGERS) => {
+                self.convert_to_table()
+            }
+            Self::Packed(_) if count > limits.listpack.entries => self.convert_to_table(),
             _ => {}
         }
     }
@@ -194,7 +199,7 @@ impl Set {
                 let packs = limits.listpack.packs(&listpack, 0, longest.unwrap_or(0));
                 *self = Self::Packed(listpack);
                 if !packs {
-                    self.table();
+                    self.convert_to_table();
                 }
             }
             (Self::Packed(listpack), _) => {
@@ -205,7 +210,7 @@ impl Set {
                     listpack.push(member);
                     return true;
                 }
-                self.table();
+                self.convert_to_table();
             }
         }
         self.insert(member, limits)
@@ -227,7 +232,7 @@ impl Set {
     }
 
     #[cold]
-    fn table(&mut self) {
+    fn convert_to_table(&mut self) {
         let mut table = Box::new(PackedTable::with_capacity(self.len()));
         self.iter().for_each(|member| _ = table.insert(Record::key(member)));
         *self = Self::Large(table);
@@ -238,8 +243,8 @@ impl Stored for Set {
     #[inline]
     fn packed(&self) -> Option<(Form, &[u8])> {
         match self {
-            Self::Integers(intset) => Some((0, intset.as_bytes())),
-            Self::Packed(listpack) => Some((1, listpack.as_bytes())),
+            Self::Integers(intset) => Some((INTSET, intset.as_bytes())),
+            Self::Packed(listpack) => Some((LISTPACK, listpack.as_bytes())),
             Self::Large(_) => None,
         }
     }
@@ -247,7 +252,7 @@ impl Stored for Set {
     #[inline]
     fn unpack(form: Form, bytes: Vec<u8>) -> Self {
         match form {
-            0 => Self::Integers(Intset::from_trusted(bytes)),
+            INTSET => Self::Integers(Intset::from_trusted(bytes)),
             _ => Self::Packed(Listpack::from_trusted(bytes)),
         }
     }

@@ -169,7 +169,7 @@ impl SortedSet {
     #[inline]
     pub fn reserve(&mut self, count: usize, longest: usize, limits: PackLimits) {
         if matches!(self, Self::Packed(listpack) if !limits.packs(listpack, count, longest)) {
-            self.tree();
+            self.convert_to_tree();
         }
     }
 
@@ -204,7 +204,7 @@ impl SortedSet {
             Some(at) => listpack.remove(at, 2),
             None if limits.packs(listpack, listpack.len() / 2 + 1, member.len()) => {}
             None => {
-                let tree = self.tree();
+                let tree = self.convert_to_tree();
                 tree.put(tree.locate(member), member, score);
                 return None;
             }
@@ -236,7 +236,7 @@ impl SortedSet {
     }
 
     #[cold]
-    fn tree(&mut self) -> &mut ScoreTree {
+    fn convert_to_tree(&mut self) -> &mut ScoreTree {
         let mut tree = Box::new(ScoreTree::with_capacity(self.len()));
         for (member, score) in self.iter() {
             member.with_text(|text| tree.put(tree.locate(text), text, score.value()));

@@ -60,7 +60,10 @@ macro_rules! values {
             #[inline]
             pub fn heap_bytes(&self) -> usize {
                 match self {
-                    $(Self::$variant(value) => value.heap_bytes() + (size_of::<$held>() != size_of::<$inner>()) as usize * size_of::<$inner>(),)*
+                    $(Self::$variant(value) => {
+                        let is_boxed = size_of::<$held>() != size_of::<$inner>();
+                        value.heap_bytes() + if is_boxed { size_of::<$inner>() } else { 0 }
+                    })*
                 }
             }
 

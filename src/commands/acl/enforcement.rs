@@ -15,9 +15,11 @@ use crate::commands::Client;
 use crate::commands::prelude::*;
 
 const PROTECTED: CommandError = error(
-    "DENIED Redis is running in protected mode because protected mode is enabled and no password is set for the default user. \
-     In this mode connections are only accepted from the loopback interface. To let other machines in, set a password with \
-     requirepass, or set protected-mode to no once you are sure that the server cannot be reached from the internet.",
+    "DENIED Redis is running in protected mode because protected mode is \
+     enabled and no password is set for the default user. In this mode \
+     connections are only accepted from the loopback interface. To let other \
+     machines in, set a password with requirepass, or set protected-mode to no \
+     once you are sure that the server cannot be reached from the internet.",
 );
 
 /// Why a user may not run a request. With `names_object`, it says which key or channel.
@@ -199,10 +201,15 @@ impl Context<'_> {
         };
         self.log_denial(reason, object, &user.name);
         match self.caller {
-            Caller::Script => [b"ERR ACL failure in script: ", &*explain(denial, user, args, false)].concat().into(),
+            Caller::Script => {
+                [b"ERR ACL failure in script: ", &*explain(denial, user, args, false)]
+                    .concat()
+                    .into()
+            }
             Caller::Transaction => format!(
-                "NOPERM ACLs rules changed between the moment the transaction was accumulated and the EXEC call. \
-                 This command is no longer allowed for the following reason: no permission to {lost}"
+                "NOPERM ACLs rules changed between the moment the transaction was \
+                 accumulated and the EXEC call. This command is no longer allowed for \
+                 the following reason: no permission to {lost}"
             )
             .into(),
             _ => [b"NOPERM ", &*explain(denial, user, args, false)].concat().into(),

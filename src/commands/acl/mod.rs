@@ -20,21 +20,11 @@ use super::prelude::*;
 use super::table::Table;
 use crate::config::{self, Config};
 
-const EVERY_NODE: &str = "request_policy:all_nodes response_policy:all_succeeded";
-
-const fn open(
-    name: &'static str,
-    arity: i32,
-    handler: fn(&mut Context, &mut Args) -> Outcome,
-) -> Command {
+const fn open(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler).flags(NO_SCRIPT | LOADING | STALE)
 }
 
-const fn admin(
-    name: &'static str,
-    arity: i32,
-    handler: fn(&mut Context, &mut Args) -> Outcome,
-) -> Command {
+const fn admin(name: &'static str, arity: i32, handler: Handler) -> Command {
     open(name, arity, handler).flags(ADMIN)
 }
 
@@ -100,7 +90,8 @@ fn auth(cx: &mut Context, args: &mut Args) -> Outcome {
         (user, Some(password)) => cx.authenticate(user, Some(password))?,
         (_, None) if cx.server.access.users.lock().default_user().needs_no_password => {
             return Err(error(
-                "ERR AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?",
+                "ERR AUTH <password> called without any password configured for the \
+                 default user. Are you sure your configuration is correct?",
             ));
         }
         (password, None) => cx.authenticate(DEFAULT, Some(password))?,
@@ -204,15 +195,21 @@ fn dryrun(cx: &mut Context, args: &mut Args) -> Outcome {
 
 fn file(config: &Config) -> Outcome<std::path::PathBuf> {
     config.aclfile.as_ref().map(|path| config.dir.join(path)).ok_or(error(
-        "ERR This Redis instance is not configured to use an ACL file. You may want to specify users via the ACL SETUSER command and \
-         then issue a CONFIG REWRITE (assuming you have a Redis configuration file set) in order to store users in the Redis configuration.",
+        "ERR This Redis instance is not configured to use an ACL file. You may \
+         want to specify users via the ACL SETUSER command and then issue a CONFIG \
+         REWRITE (assuming you have a Redis configuration file set) in order to \
+         store users in the Redis configuration.",
     ))
 }
 
 fn load(cx: &mut Context, _: &mut Args) -> Outcome {
     file(&cx.config)?;
-    let loaded = Users::configured(&cx.server.commands, &cx.config)
-        .map_err(|problem| format!("ERR {problem} WARNING: ACL errors detected, no change to the previously active ACL rules was performed"))?;
+    let loaded = Users::configured(&cx.server.commands, &cx.config).map_err(|problem| {
+        format!(
+            "ERR {problem} WARNING: ACL errors detected, no change to the \
+             previously active ACL rules was performed"
+        )
+    })?;
     cx.change_users(|users| *users = loaded);
     cx.reply.ok();
     Ok(())
@@ -228,7 +225,10 @@ fn save(cx: &mut Context, _: &mut Args) -> Outcome {
         .collect();
     config::replace_file(&file(&cx.config)?, |_| text).map_err(|cause| {
         cx.server.log.warning(format_args!("Saving the ACL file: {cause}"));
-        error("ERR There was an error trying to save the ACLs. Please check the server logs for more information")
+        error(
+            "ERR There was an error trying to save the ACLs. Please \
+             check the server logs for more information",
+        )
     })?;
     cx.reply.ok();
     Ok(())
@@ -266,7 +266,8 @@ fn genpass(cx: &mut Context, args: &mut Args) -> Outcome {
     };
     if !(1..=4096).contains(&bits) {
         return Err(error(
-            "ERR ACL GENPASS argument must be the number of bits for the output password, a positive number up to 4096",
+            "ERR ACL GENPASS argument must be the number of bits for the \
+             output password, a positive number up to 4096",
         ));
     }
     let mut random = [0; 4096 / 8];

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::user::RuleError;
 use crate::commands::Args;
 use crate::commands::prelude::*;
-use crate::commands::table::{KeyFlags, Listed, Table};
+use crate::commands::table::{Listed, Table};
 use crate::glob;
 
 const READ_ACCESS: u8 = 1;
@@ -69,10 +69,9 @@ impl Selector {
             }
             (_, [b'~' | b'%', ..]) => self.add_key_pattern(rule)?,
             (_, [b'&', ..]) if self.all_channels => {
-                return Err(
-                    "Adding a pattern after the * pattern (or the 'allchannels' flag) is not valid and does not have any effect. \
-                            Try 'resetchannels' to start with an empty list of channels",
-                );
+                return Err("Adding a pattern after the * pattern (or the 'allchannels' flag) \
+                    is not valid and does not have any effect. Try 'resetchannels' to \
+                    start with an empty list of channels");
             }
             (_, [b'&', pattern @ ..]) => {
                 let pattern = checked_pattern(pattern)?;
@@ -87,10 +86,9 @@ impl Selector {
 
     fn add_key_pattern(&mut self, rule: &[u8]) -> Result<(), RuleError> {
         if self.all_keys {
-            return Err(
-                "Adding a pattern after the * pattern (or the 'allkeys' flag) is not valid and does not have any effect. \
-                        Try 'resetkeys' to start with an empty list of patterns",
-            );
+            return Err("Adding a pattern after the * pattern (or the 'allkeys' flag) is \
+                not valid and does not have any effect. Try 'resetkeys' to \
+                start with an empty list of patterns");
         }
         let tilde = memchr::memchr(b'~', rule).unwrap_or(rule.len());
         let access = match &*rule[..tilde].to_ascii_uppercase() {

@@ -32,7 +32,10 @@ fn new_selector(table: &Table, config: &Config) -> Selector {
 fn parse_hash(text: &[u8]) -> Result<PasswordHash, RuleError> {
     let hash =
         hex::FromHex::from_hex(text).ok().filter(|_| !text.iter().any(u8::is_ascii_uppercase));
-    hash.ok_or("The password hash must be exactly 64 characters and contain only lowercase hexadecimal characters")
+    hash.ok_or(
+        "The password hash must be exactly 64 characters and \
+         contain only lowercase hexadecimal characters",
+    )
 }
 
 /// Joins the words of each `(...)`, which may have been split at its spaces.

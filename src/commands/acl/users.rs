@@ -18,9 +18,17 @@ impl Users {
     /// The users that `requirepass`, `user` lines and `aclfile` give.
     pub fn configured(table: &Table, config: &Config) -> Result<Self, String> {
         match &config.aclfile {
-            None => Self::declared(table, config, config.users.iter().map(|words| ("In a user directive".into(), words.clone()))),
-            Some(path) if config.users.is_empty() => Self::from_file(table, config, &config.dir.join(path)),
-            Some(_) => Err("Users are declared both in the configuration file and by aclfile. Use only one of the two.".into()),
+            None => Self::declared(
+                table,
+                config,
+                config.users.iter().map(|words| ("In a user directive".into(), words.clone())),
+            ),
+            Some(path) if config.users.is_empty() => {
+                Self::from_file(table, config, &config.dir.join(path))
+            }
+            Some(_) => Err("Users are declared both in the configuration file and \
+                by aclfile. Use only one of the two."
+                .into()),
         }
     }
 

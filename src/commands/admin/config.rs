@@ -1,6 +1,6 @@
 //! `CONFIG`.
 
-use super::{ANY_TIME, EVERY_NODE};
+use super::ANY_TIME;
 use crate::commands::prelude::*;
 use crate::config::Config;
 

@@ -92,7 +92,10 @@ fn object(cx: &mut Context, args: &mut Args) -> Outcome {
     cx.db.deadlines = deadlines;
     let (encoding, bytes, stamp) = found.ok_or(NO_SUCH_KEY)?;
     let idle = cx.db.idle_millis(stamp) / 1000;
-    cx.reply.status(format!("Value at:0 refcount:1 encoding:{encoding} serializedlength:{bytes} lru:{stamp} lru_seconds_idle:{idle}"));
+    cx.reply.status(format!(
+        "Value at:0 refcount:1 encoding:{encoding} \
+         serializedlength:{bytes} lru:{stamp} lru_seconds_idle:{idle}"
+    ));
     Ok(())
 }
 

@@ -10,11 +10,7 @@ use crate::system;
 /// How many keys are followed for each one that is reported.
 const KEYS_PER_PLACE: usize = 64;
 
-const fn row(
-    name: &'static str,
-    arity: i32,
-    handler: fn(&mut Context, &mut Args) -> Outcome,
-) -> Command {
+const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler).flags(ADMIN | NO_SCRIPT).tips("request_policy:special")
 }
 

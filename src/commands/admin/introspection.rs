@@ -4,16 +4,10 @@ use larder_resp::Reply;
 
 use super::syntax;
 use crate::commands::prelude::*;
-use crate::commands::table::{Begin, Find, KeyFlags, Listed, Table};
+use crate::commands::table::{Begin, Find, Listed, Table};
 use crate::glob;
 
-const ANY_ORDER: &str = "nondeterministic_output_order";
-
-const fn row(
-    name: &'static str,
-    arity: i32,
-    handler: fn(&mut Context, &mut Args) -> Outcome,
-) -> Command {
+const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler).flags(LOADING | STALE)
 }
 

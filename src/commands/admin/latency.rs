@@ -8,11 +8,7 @@ use crate::commands::prelude::*;
 /// One for each second that had a spike.
 const MAX_SAMPLES: usize = 160;
 
-const fn row(
-    name: &'static str,
-    arity: i32,
-    handler: fn(&mut Context, &mut Args) -> Outcome,
-) -> Command {
+const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler)
         .flags(super::ANY_TIME)
         .tips("nondeterministic_output request_policy:all_nodes response_policy:special")
@@ -125,9 +121,14 @@ fn doctor(cx: &mut Context, _: &mut Args) -> Outcome {
         )
     };
     let report = match (events.is_empty(), cx.config.latency_monitor_threshold) {
-        (true, 0) => "Latency monitoring is off. CONFIG SET latency-monitor-threshold <milliseconds> turns it on.\n".into(),
+        (true, 0) => "Latency monitoring is off. CONFIG SET \
+            latency-monitor-threshold <milliseconds> turns it on.\n"
+            .into(),
         (true, _) => "No latency spike has been seen.\n".into(),
-        _ => events.iter().map(describe).collect::<String>() + "SLOWLOG GET names the slow commands.\n",
+        _ => {
+            events.iter().map(describe).collect::<String>()
+                + "SLOWLOG GET names the slow commands.\n"
+        }
     };
     cx.reply.verbatim(b"txt", report);
     Ok(())

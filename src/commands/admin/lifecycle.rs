@@ -7,7 +7,7 @@ use crate::keyspace::Gate;
 pub const FAMILY: Family = super::family(&[
     Command::new("time", 1, time)
         .flags(LOADING | STALE | FAST)
-        .tips("nondeterministic_output")
+        .tips(UNREPEATABLE)
         .doc("", "Give the Unix time, in seconds and microseconds."),
     Command::new("shutdown", -1, shutdown)
         .flags(super::ANY_TIME | NO_MULTI | ALLOW_BUSY)

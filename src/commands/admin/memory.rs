@@ -25,7 +25,7 @@ pub const FAMILY: Family = super::family(&[Command::container(
             .tips(SPECIAL)
             .doc("", "Give the allocator's figures."),
         Command::new("purge", 2, purge)
-            .tips("request_policy:all_shards response_policy:all_succeeded")
+            .tips(EVERY_SHARD)
             .doc("", "Give freed memory back to the system."),
     ],
 )
@@ -71,7 +71,7 @@ fn usage(cx: &mut Context, args: &mut Args) -> Outcome {
     const SLOT_BYTES: usize = 10;
     let key = args.key()?;
     while args.eat("SAMPLES") {
-        u64::try_from(args.int()?).or(Err(SYNTAX))?;
+        args.unsigned(SYNTAX)?;
     }
     args.end()?;
     match cx.db.lookup(key, Lookup::Silent) {
@@ -120,7 +120,8 @@ fn doctor(cx: &mut Context, _: &mut Args) -> Outcome {
     let mut report =
         format!("Data and buffers take {used} bytes, and the process holds {resident}.\n");
     if resident > used + used / 2 + NOTABLE_BYTES {
-        report += "Much of that is unused, as after many deletions. It goes back to the system in the background.\n";
+        report += "Much of that is unused, as after many deletions. It goes \
+            back to the system in the background.\n";
     }
     if clients > NOTABLE_BYTES {
         report +=

@@ -20,11 +20,9 @@ mod syntax;
 pub use observatory::Observatory;
 
 use super::prelude::*;
-use super::table::Flags;
 
 /// The flags of most administrative commands.
 const ANY_TIME: Flags = ADMIN | NO_SCRIPT | LOADING | STALE;
-const EVERY_NODE: &str = "request_policy:all_nodes response_policy:all_succeeded";
 
 const fn family(commands: &'static [Command]) -> Family {
     Family { group: "server", categories: 0, commands }

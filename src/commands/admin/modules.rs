@@ -13,7 +13,7 @@ pub const FAMILY: Family = super::family(&[Command::container(
     &[
         Command::new("list", 2, list)
             .flags(ADMIN | NO_SCRIPT)
-            .tips("nondeterministic_output_order")
+            .tips(ANY_ORDER)
             .doc("", "Give an empty list."),
         refused("load", -3, "path [argument...]"),
         refused("loadex", -3, "path [CONFIG name value]... [ARGS argument...]"),

@@ -8,7 +8,7 @@ use larder_resp::Request;
 use super::observatory::redacted;
 use crate::commands::prelude::*;
 
-const FLAGS: crate::commands::table::Flags = ADMIN | LOADING | STALE;
+const FLAGS: Flags = ADMIN | LOADING | STALE;
 
 pub const FAMILY: Family = super::family(&[Command::container(
     "slowlog",
@@ -23,7 +23,7 @@ pub const FAMILY: Family = super::family(&[Command::container(
             .doc("", "Count the entries."),
         Command::new("reset", 2, reset)
             .flags(FLAGS)
-            .tips(super::EVERY_NODE)
+            .tips(EVERY_NODE)
             .doc("", "Forget the entries."),
     ],
 )

@@ -2,7 +2,6 @@
 
 use super::{SETBIT, bit_offset};
 use crate::commands::prelude::*;
-use crate::commands::table::KeyFlags;
 use crate::types::Str;
 
 #[derive(Clone, Copy)]
@@ -75,6 +74,18 @@ impl Operation {
     }
 }
 
+/// Whether a type such as `i16` is signed, and its width.
+fn parse_type(word: &[u8]) -> Outcome<(bool, i64)> {
+    match word.split_first().map(|(sign, bits)| (sign, larder_resp::parse_int(bits))) {
+        Some((b'i', Some(bits @ 1..=64))) => Ok((true, bits)),
+        Some((b'u', Some(bits @ 1..=63))) => Ok((false, bits)),
+        _ => Err(error(
+            "ERR Invalid bitfield type. Use something like i16 u8. \
+             Note that u64 is not supported but i64 is.",
+        )),
+    }
+}
+
 fn parse(args: &mut Args, max_bytes: usize) -> Outcome<Vec<Operation>> {
     let (mut operations, mut overflow) = (Vec::new(), Overflow::Wrap);
     while let Some(keyword) = args.keyword() {
@@ -92,19 +103,7 @@ fn parse(args: &mut Args, max_bytes: usize) -> Outcome<Vec<Operation>> {
             (b"GET", 2..) | (b"SET" | b"INCRBY", 3..) => {}
             _ => return Err(SYNTAX),
         }
-        let (is_signed, bits) = match args
-            .bytes()?
-            .split_first()
-            .map(|(sign, bits)| (sign, larder_resp::parse_int(bits)))
-        {
-            Some((b'i', Some(bits @ 1..=64))) => (true, bits),
-            Some((b'u', Some(bits @ 1..=63))) => (false, bits),
-            _ => {
-                return Err(error(
-                    "ERR Invalid bitfield type. Use something like i16 u8. Note that u64 is not supported but i64 is.",
-                ));
-            }
-        };
+        let (is_signed, bits) = parse_type(args.bytes()?)?;
         let offset = match args.bytes()? {
             [b'#', index @ ..] => bit_offset(index, bits, max_bytes)?,
             offset => bit_offset(offset, 1, max_bytes)?,

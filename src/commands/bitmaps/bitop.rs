@@ -1,7 +1,7 @@
 //! `BITOP`.
 
 use crate::commands::prelude::*;
-use crate::keyspace::Item;
+
 use crate::types::Str;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -95,12 +95,7 @@ pub(super) fn bitop(cx: &mut Context, args: &mut Args) -> Outcome {
         }
         _ => {}
     }
-    let sources = cx
-        .db
-        .lookup_many(&keys, Lookup::Read)
-        .into_iter()
-        .map(|item| item.map_or(Ok(&[][..]), Item::string));
-    let sources = sources.collect::<Result<Vec<_>, _>>()?;
+    let sources = cx.db.get_strings(&keys)?;
     let result = apply(operation, sources[0], &sources[1..]);
     cx.reply.count(result.len());
     if result.is_empty() {

@@ -10,24 +10,41 @@ pub const FAMILY: Family = Family {
     group: "bitmap",
     categories: category::BITMAP,
     commands: &[
-        Command::read("getbit", 3, getbit).flags(FAST).key(RO | ACCESS).doc("key offset", "Read one bit."),
-        Command::write("setbit", 4, setbit).flags(DENY_OOM | BRIEF).key(RW | ACCESS | UPDATE).doc("key offset value", "Set one bit, and return what it was."),
-        Command::read("bitcount", -2, bitcount).key(RO | ACCESS).doc("key [start end [BYTE|BIT]]", "Count the bits that are set."),
-        Command::read("bitpos", -3, bitpos).key(RO | ACCESS).doc("key bit [start [end [BYTE|BIT]]]", "Find the first bit that is set, or clear."),
+        Command::read("getbit", 3, getbit)
+            .flags(FAST)
+            .key(RO | ACCESS)
+            .doc("key offset", "Read one bit."),
+        Command::write("setbit", 4, setbit)
+            .flags(DENY_OOM | BRIEF)
+            .key(RW | ACCESS | UPDATE)
+            .doc("key offset value", "Set one bit, and return what it was."),
+        Command::read("bitcount", -2, bitcount)
+            .key(RO | ACCESS)
+            .doc("key [start end [BYTE|BIT]]", "Count the bits that are set."),
+        Command::read("bitpos", -3, bitpos)
+            .key(RO | ACCESS)
+            .doc("key bit [start [end [BYTE|BIT]]]", "Find the first bit that is set, or clear."),
         Command::write("bitop", -4, bitop::bitop)
             .flags(DENY_OOM)
             .keys(KeySpec::at(2, OW | UPDATE))
             .keys(KeySpec::all_from(3, RO | ACCESS))
-            .doc("<AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|ONE> destination key...", "Combine strings bit by bit."),
+            .doc(
+                "<AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|ONE> destination key...",
+                "Combine strings bit by bit.",
+            ),
         Command::write("bitfield", -2, bitfield::bitfield)
             .flags(DENY_OOM)
             .key(RW | ACCESS | UPDATE | VARIABLE_FLAGS)
             .key_finder(bitfield::find_key)
             .doc(
-                "key [GET type offset|[OVERFLOW <WRAP|SAT|FAIL>] <SET type offset value|INCRBY type offset increment>]...",
+                "key [GET type offset|[OVERFLOW <WRAP|SAT|FAIL>] <SET type \
+                 offset value|INCRBY type offset increment>]...",
                 "Read and write integers of any width at any bit.",
             ),
-        Command::read("bitfield_ro", -2, bitfield::bitfield).flags(FAST).key(RO | ACCESS).doc("key [GET type offset]...", "Read integers of any width at any bit."),
+        Command::read("bitfield_ro", -2, bitfield::bitfield)
+            .flags(FAST)
+            .key(RO | ACCESS)
+            .doc("key [GET type offset]...", "Read integers of any width at any bit."),
     ],
 };
 

@@ -10,13 +10,7 @@ use super::pause;
 use super::prelude::*;
 use crate::clients::Mail;
 
-const EVERY_NODE: &str = "request_policy:all_nodes response_policy:all_succeeded";
-
-const fn own(
-    name: &'static str,
-    arity: i32,
-    handler: fn(&mut Context, &mut Args) -> Outcome,
-) -> Command {
+const fn own(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler).flags(NO_SCRIPT | LOADING | STALE)
 }
 
@@ -29,29 +23,43 @@ pub const FAMILY: Family = Family {
             own("id", 2, id).doc("", "Give this connection's number."),
             own("getname", 2, getname).doc("", "Give this connection's name."),
             own("setname", 3, setname).tips(EVERY_NODE).doc("name", "Name this connection."),
-            own("setinfo", 4, setinfo).tips(EVERY_NODE).doc("<LIB-NAME name|LIB-VER version>", "Say which client library this is."),
-            own("info", 2, listing::info).tips("nondeterministic_output").doc("", "Describe this connection."),
+            own("setinfo", 4, setinfo)
+                .tips(EVERY_NODE)
+                .doc("<LIB-NAME name|LIB-VER version>", "Say which client library this is."),
+            own("info", 2, listing::info).tips(UNREPEATABLE).doc("", "Describe this connection."),
             own("list", -2, listing::list)
                 .flags(ADMIN)
-                .tips("nondeterministic_output")
+                .tips(UNREPEATABLE)
                 .doc("[TYPE <NORMAL|MASTER|REPLICA|PUBSUB>] [ID id...]", "Describe connections."),
             own("kill", -3, listing::kill).flags(ADMIN).doc(
-                "<address|<ID id|TYPE <NORMAL|MASTER|REPLICA|PUBSUB>|USER username|ADDR address|LADDR address|SKIPME <YES|NO>|MAXAGE seconds>...>",
+                "<address|<ID id|TYPE <NORMAL|MASTER|REPLICA|PUBSUB>|USER username|ADDR \
+                 address|LADDR address|SKIPME <YES|NO>|MAXAGE seconds>...>",
                 "Close connections.",
             ),
-            own("reply", 3, reply).doc("<ON|OFF|SKIP>", "Turn this connection's replies on or off."),
-            own("no-evict", 3, no_evict).flags(ADMIN).doc("<ON|OFF>", "Spare this connection from maxmemory-clients."),
-            own("no-touch", 3, no_touch).doc("<ON|OFF>", "Keep this connection's reads from counting as use of keys."),
-            own("unblock", -3, unblock).flags(ADMIN).doc("id [TIMEOUT|ERROR]", "Release a blocked client."),
-            own("pause", -3, pause::pause).flags(ADMIN | ROAMS).doc("milliseconds [WRITE|ALL]", "Hold back commands for a while."),
+            own("reply", 3, reply)
+                .doc("<ON|OFF|SKIP>", "Turn this connection's replies on or off."),
+            own("no-evict", 3, no_evict)
+                .flags(ADMIN)
+                .doc("<ON|OFF>", "Spare this connection from maxmemory-clients."),
+            own("no-touch", 3, no_touch)
+                .doc("<ON|OFF>", "Keep this connection's reads from counting as use of keys."),
+            own("unblock", -3, unblock)
+                .flags(ADMIN)
+                .doc("id [TIMEOUT|ERROR]", "Release a blocked client."),
+            own("pause", -3, pause::pause)
+                .flags(ADMIN | ROAMS)
+                .doc("milliseconds [WRITE|ALL]", "Hold back commands for a while."),
             own("unpause", 2, pause::unpause).flags(ADMIN).doc("", "End a pause early."),
             own("tracking", -3, tracking::tracking).doc(
                 "<ON|OFF> [REDIRECT id] [PREFIX prefix]... [BCAST] [OPTIN] [OPTOUT] [NOLOOP]",
                 "Hear when keys that this connection caches change.",
             ),
-            own("caching", 3, tracking::caching).doc("<YES|NO>", "Choose whether the next command's keys are tracked."),
-            own("getredir", 2, tracking::getredir).doc("", "Give the client that invalidations go to."),
-            own("trackinginfo", 2, tracking::trackinginfo).doc("", "Describe this connection's tracking."),
+            own("caching", 3, tracking::caching)
+                .doc("<YES|NO>", "Choose whether the next command's keys are tracked."),
+            own("getredir", 2, tracking::getredir)
+                .doc("", "Give the client that invalidations go to."),
+            own("trackinginfo", 2, tracking::trackinginfo)
+                .doc("", "Describe this connection's tracking."),
         ],
     )
     .doc("", "Look at and control connections.")],

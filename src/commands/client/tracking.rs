@@ -87,7 +87,11 @@ fn checked_mode(
 ) -> Outcome<TrackedReads> {
     use TrackedReads::*;
     let cannot_switch = |what: &str| {
-        Err(format!("ERR You can't switch {what} before disabling tracking for this client, and then re-enabling it with a different mode.").into())
+        Err(format!(
+            "ERR You can't switch {what} before disabling tracking for this \
+             client, and then re-enabling it with a different mode."
+        )
+        .into())
     };
     match (broadcast, opt_in, opt_out, current) {
         (false, ..) if has_prefixes => {
@@ -117,7 +121,11 @@ fn check_overlaps(existing: &BTreeSet<Vec<u8>>, added: &[&[u8]]) -> Outcome {
             others.find(|(_, other)| prefix.starts_with(other) || other.starts_with(prefix))
         {
             let [prefix, other] = [prefix, other].map(String::from_utf8_lossy);
-            return Err(format!("ERR Prefix '{prefix}' overlaps with {whose} prefix '{other}'. Prefixes for a single client must not overlap.").into());
+            return Err(format!(
+                "ERR Prefix '{prefix}' overlaps with {whose} prefix '{other}'. \
+                 Prefixes for a single client must not overlap."
+            )
+            .into());
         }
     }
     Ok(())
@@ -125,7 +133,8 @@ fn check_overlaps(existing: &BTreeSet<Vec<u8>>, added: &[&[u8]]) -> Outcome {
 
 pub(super) fn caching(cx: &mut Context, args: &mut Args) -> Outcome {
     let caching = cx.client.modes.caching.as_mut().ok_or(error(
-        "ERR CLIENT CACHING can be called only when the client is in tracking mode with OPTIN or OPTOUT mode enabled",
+        "ERR CLIENT CACHING can be called only when the client is in \
+         tracking mode with OPTIN or OPTOUT mode enabled",
     ))?;
     let (word, mode, needed) = args.choice(&[
         ("YES", ("YES", "OPTIN", TrackedReads::OptIn)),

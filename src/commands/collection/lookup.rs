@@ -1,6 +1,6 @@
 //! Looking up many members in one set or sorted set, as intersections and differences do.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::collections::listpack::Element;
 use crate::types::{Set, SortedSet};
@@ -16,27 +16,9 @@ pub enum Scores<'a> {
 }
 
 impl<'a> Scores<'a> {
-    pub fn of_set(set: &'a Set, lookups: usize) -> Self {
-        match set {
-            Set::Packed(_) if lookups.min(set.len()) > WORTH_HASHING => {
-                Self::hashed(set.len(), set.iter().map(|member| (member, 1.0)))
-            }
-            _ => Self::Set(set),
-        }
-    }
-
-    pub fn of_sorted(set: &'a SortedSet, lookups: usize) -> Self {
-        match set {
-            SortedSet::Packed(_) if lookups.min(set.len()) > WORTH_HASHING => {
-                Self::hashed(set.len(), set.iter().map(|(member, score)| (member, score.value())))
-            }
-            _ => Self::Sorted(set),
-        }
-    }
-
-    fn hashed(len: usize, members: impl Iterator<Item = (Element<'a>, f64)>) -> Self {
-        let mut scores = HashMap::with_capacity(len);
-        scores.extend(members);
+    fn hashed(operand: &'a impl Operand) -> Self {
+        let mut scores = HashMap::with_capacity(operand.count());
+        scores.extend(operand.members());
         Self::Hashed(scores)
     }
 
@@ -50,4 +32,63 @@ impl<'a> Scores<'a> {
             Self::Hashed(scores) => scores.get(&member).copied(),
         }
     }
+}
+
+/// What unions, intersections and differences are made from.
+pub trait Operand {
+    fn count(&self) -> usize;
+    fn members(&self) -> impl Iterator<Item = (Element<'_>, f64)>;
+    /// Gets ready for so many lookups.
+    fn scores(&self, lookups: usize) -> Scores<'_>;
+}
+
+impl Operand for Set {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn members(&self) -> impl Iterator<Item = (Element<'_>, f64)> {
+        self.iter().map(|member| (member, 1.0))
+    }
+
+    fn scores(&self, lookups: usize) -> Scores<'_> {
+        match self {
+            Set::Packed(_) if lookups.min(self.len()) > WORTH_HASHING => Scores::hashed(self),
+            _ => Scores::Set(self),
+        }
+    }
+}
+
+impl Operand for SortedSet {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn members(&self) -> impl Iterator<Item = (Element<'_>, f64)> {
+        self.iter().map(|(member, score)| (member, score.value()))
+    }
+
+    fn scores(&self, lookups: usize) -> Scores<'_> {
+        match self {
+            SortedSet::Packed(_) if lookups.min(self.len()) > WORTH_HASHING => Scores::hashed(self),
+            _ => Scores::Sorted(self),
+        }
+    }
+}
+
+/// The members of `first` that none of `others` has.
+pub fn difference<'a, T: Operand>(
+    first: &'a T,
+    others: impl ExactSizeIterator<Item = &'a T> + Clone,
+) -> impl Iterator<Item = (Element<'a>, f64)> {
+    let (mut merged, mut asked) = (HashSet::new(), Vec::new());
+    // Many small sets are cheaper to merge than to ask in turn.
+    if others.clone().map(T::count).sum::<usize>() < first.count() * others.len() / 2 {
+        merged.extend(others.flat_map(T::members).map(|(member, _)| member));
+    } else {
+        asked.extend(others.map(|other| other.scores(first.count())));
+    }
+    first.members().filter(move |&(member, _)| {
+        !merged.contains(&member) && asked.iter().all(|other| other.get(member).is_none())
+    })
 }

@@ -13,9 +13,6 @@ use super::prelude::*;
 use crate::collections::listpack::Element;
 use crate::types::Typed;
 
-pub const ANY_ORDER: &str = "nondeterministic_output_order";
-pub const UNREPEATABLE: &str = "nondeterministic_output";
-
 #[inline(always)]
 pub fn reply_element(reply: &mut Reply, element: Element) {
     match element {
@@ -58,24 +55,12 @@ pub fn positions(start: i64, stop: i64, len: usize) -> Range<usize> {
 /// The optional count that ends a pop.
 #[inline]
 pub fn optional_count(args: &mut Args) -> Outcome<Option<usize>> {
-    (!args.is_done()).then(|| count_or(args, NOT_POSITIVE)).transpose()
-}
-
-/// An integer that is not negative.
-#[inline]
-pub fn count_or(args: &mut Args, error: CommandError) -> Outcome<usize> {
-    Ok(args.int_in_or(0..=i64::MAX, error)? as usize)
-}
-
-/// An integer above zero.
-#[inline]
-pub fn positive_or(args: &mut Args, error: CommandError) -> Outcome<usize> {
-    Ok(args.int_in_or(1..=i64::MAX, error)? as usize)
+    (!args.is_done()).then(|| args.count_or(NOT_POSITIVE)).transpose()
 }
 
 /// A `LIMIT`'s count, where 0 means none.
 pub fn limit(args: &mut Args) -> Outcome<usize> {
-    count_or(args, error("ERR LIMIT can't be negative")).map(unlimited_if_zero)
+    args.count_or(error("ERR LIMIT can't be negative")).map(unlimited_if_zero)
 }
 
 pub fn unlimited_if_zero(count: usize) -> usize {

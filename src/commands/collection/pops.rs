@@ -2,11 +2,12 @@
 
 use larder_resp::Reply;
 
-use super::positive_or;
 use crate::commands::prelude::*;
 use crate::keyspace::Guard;
 use crate::types::{Typed, list::End};
 
+/// What a pop does to its key.
+pub const POPS: KeyFlags = RW | ACCESS | DELETE;
 pub const BAD_NUMKEYS: CommandError = error("ERR numkeys should be greater than 0");
 
 /// A type that is popped from either end.
@@ -62,10 +63,10 @@ pub fn blocking_multi_pop<T: Poppable>(cx: &mut Context, args: &mut Args) -> Out
 fn parse_multi<'a, T: Poppable>(
     args: &mut Args<'a>,
 ) -> Outcome<(impl Iterator<Item = Key<'a>> + Clone + use<'a, T>, End, usize)> {
-    let key_count = positive_or(args, BAD_NUMKEYS)?;
+    let key_count = args.positive_or(BAD_NUMKEYS)?;
     let (keys, end) = (args.take_keys(key_count)?, args.choice(&T::ENDS)?);
     let count = if args.eat("COUNT") {
-        positive_or(args, error("ERR count should be greater than 0"))?
+        args.positive_or(error("ERR count should be greater than 0"))?
     } else {
         1
     };

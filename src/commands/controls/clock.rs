@@ -30,7 +30,7 @@ pub(super) const COMMAND: Command = Command::container(
 .doc("", "Steer the server's clock, in test mode.");
 
 fn millis(args: &mut Args) -> Outcome<u64> {
-    u64::try_from(args.int()?).or(Err(NOT_POSITIVE))
+    args.unsigned(NOT_POSITIVE)
 }
 
 fn run(cx: &mut Context, change: Move) -> Outcome {

@@ -82,9 +82,7 @@ impl Fault {
                 }
                 b"COMMAND" if self.command.is_none() => self.command(args.bytes()?),
                 b"KEY" if self.key.is_none() => self.key(args.bytes()?),
-                b"TIMES" if self.times.is_none() => {
-                    self.times(u64::try_from(args.int()?).or(Err(NOT_POSITIVE))?)
-                }
+                b"TIMES" if self.times.is_none() => self.times(args.unsigned(NOT_POSITIVE)?),
                 _ => return Err(SYNTAX),
             };
         }

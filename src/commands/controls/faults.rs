@@ -36,7 +36,7 @@ pub(super) const COMMAND: Command = Command::container(
 .doc("", "Make requests fail, in test mode.");
 
 fn delay(cx: &mut Context, args: &mut Args) -> Outcome {
-    let millis = u64::try_from(args.int()?).or(Err(NOT_POSITIVE))?;
+    let millis = args.unsigned(NOT_POSITIVE)?;
     add(cx, Fault::delay(Duration::from_millis(millis)), args)
 }
 

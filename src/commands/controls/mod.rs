@@ -9,7 +9,6 @@ pub use faults::Faults;
 
 use super::Listed;
 use super::prelude::*;
-use super::table::Flags;
 use crate::config::Config;
 
 const GROUP: &str = "testing";

@@ -30,17 +30,11 @@ pub const FAMILY: Family = super::family(&[
 
 fn geoadd(cx: &mut Context, args: &mut Args) -> Outcome {
     let (key, mut options) = (args.key()?, AddOptions::default());
-    loop {
-        let flags = [
-            ("NX", &mut options.only_new),
-            ("XX", &mut options.only_existing),
-            ("CH", &mut options.counts_changed),
-        ];
-        let Some((_, flag)) = flags.into_iter().find(|(keyword, _)| args.eat(keyword)) else {
-            break;
-        };
-        *flag = true;
-    }
+    args.eat_flags(&mut [
+        ("NX", &mut options.only_new),
+        ("XX", &mut options.only_existing),
+        ("CH", &mut options.counts_changed),
+    ]);
     if args.is_done()
         || !args.remaining().is_multiple_of(3)
         || (options.only_new && options.only_existing)

@@ -11,11 +11,7 @@ use crate::types::pack_limits::PackLimits;
 use crate::types::{SortedSet, sorted_set};
 
 /// A `GEORADIUS` that may store. Its options start at word `options`.
-const fn storing_radius(
-    name: &'static str,
-    options: i32,
-    handler: fn(&mut Context, &mut Args) -> Outcome,
-) -> Command {
+const fn storing_radius(name: &'static str, options: i32, handler: Handler) -> Command {
     Command::write(name, -options, handler)
         .flags(DENY_OOM)
         .key(RO | ACCESS)
@@ -31,34 +27,65 @@ macro_rules! syntax {
 }
 
 pub const FAMILY: Family = super::family(&[
-    Command::read("geosearch", -7, |cx, args| search(cx, args, Form::Search, false)).reach(Reach::Collection).key(RO | ACCESS).doc(
-        syntax!("key <FROMMEMBER member|FROMLONLAT longitude latitude> <BYRADIUS radius <M|KM|FT|MI>|BYBOX width height <M|KM|FT|MI>>", " [WITHCOORD] [WITHDIST] [WITHHASH]"),
-        "Find the places within a circle or a box.",
-    ),
-    Command::write("geosearchstore", -8, |cx, args| search(cx, args, Form::Search, true)).flags(DENY_OOM).key(OW | UPDATE).keys(KeySpec::at(2, RO | ACCESS)).doc(
-        syntax!("destination source <FROMMEMBER member|FROMLONLAT longitude latitude> <BYRADIUS radius <M|KM|FT|MI>|BYBOX width height <M|KM|FT|MI>>", " [STOREDIST]"),
-        "Store the places within a circle or a box.",
-    ),
+    Command::read("geosearch", -7, |cx, args| search(cx, args, Form::Search, false))
+        .reach(Reach::Collection)
+        .key(RO | ACCESS)
+        .doc(
+            syntax!(
+                "key <FROMMEMBER member|FROMLONLAT longitude latitude> <BYRADIUS \
+                 radius <M|KM|FT|MI>|BYBOX width height <M|KM|FT|MI>>",
+                " [WITHCOORD] [WITHDIST] [WITHHASH]"
+            ),
+            "Find the places within a circle or a box.",
+        ),
+    Command::write("geosearchstore", -8, |cx, args| search(cx, args, Form::Search, true))
+        .flags(DENY_OOM)
+        .key(OW | UPDATE)
+        .keys(KeySpec::at(2, RO | ACCESS))
+        .doc(
+            syntax!(
+                "destination source <FROMMEMBER member|FROMLONLAT longitude latitude> \
+                 <BYRADIUS radius <M|KM|FT|MI>|BYBOX width height <M|KM|FT|MI>>",
+                " [STOREDIST]"
+            ),
+            "Store the places within a circle or a box.",
+        ),
     storing_radius("georadius", 6, |cx, args| search(cx, args, Form::AroundPoint, true)).doc(
-        syntax!("key longitude latitude radius <M|KM|FT|MI>", " [WITHCOORD] [WITHDIST] [WITHHASH] [STORE key|STOREDIST key]"),
+        syntax!(
+            "key longitude latitude radius <M|KM|FT|MI>",
+            " [WITHCOORD] [WITHDIST] [WITHHASH] [STORE key|STOREDIST key]"
+        ),
         "Find or store the places near a point.",
     ),
-    storing_radius("georadiusbymember", 5, |cx, args| search(cx, args, Form::AroundMember, true)).doc(
-        syntax!("key member radius <M|KM|FT|MI>", " [WITHCOORD] [WITHDIST] [WITHHASH] [STORE key|STOREDIST key]"),
-        "Find or store the places near another.",
-    ),
-    Command::read("georadius_ro", -6, |cx, args| search(cx, args, Form::AroundPoint, false)).key(RO | ACCESS).doc(
-        syntax!("key longitude latitude radius <M|KM|FT|MI>", " [WITHCOORD] [WITHDIST] [WITHHASH]"),
-        "Find the places near a point.",
-    ),
-    Command::read("georadiusbymember_ro", -5, |cx, args| search(cx, args, Form::AroundMember, false)).key(RO | ACCESS).doc(
+    storing_radius("georadiusbymember", 5, |cx, args| search(cx, args, Form::AroundMember, true))
+        .doc(
+            syntax!(
+                "key member radius <M|KM|FT|MI>",
+                " [WITHCOORD] [WITHDIST] [WITHHASH] [STORE key|STOREDIST key]"
+            ),
+            "Find or store the places near another.",
+        ),
+    Command::read("georadius_ro", -6, |cx, args| search(cx, args, Form::AroundPoint, false))
+        .key(RO | ACCESS)
+        .doc(
+            syntax!(
+                "key longitude latitude radius <M|KM|FT|MI>",
+                " [WITHCOORD] [WITHDIST] [WITHHASH]"
+            ),
+            "Find the places near a point.",
+        ),
+    Command::read("georadiusbymember_ro", -5, |cx, args| {
+        search(cx, args, Form::AroundMember, false)
+    })
+    .key(RO | ACCESS)
+    .doc(
         syntax!("key member radius <M|KM|FT|MI>", " [WITHCOORD] [WITHDIST] [WITHHASH]"),
         "Find the places near another.",
     ),
 ]);
 
 /// The source, and the last destination named.
-fn radius_keys(args: &Args) -> Vec<(usize, u16)> {
+fn radius_keys(args: &Args) -> Vec<(usize, KeyFlags)> {
     let (mut index, mut destination) = (5, None);
     while index + 1 < args.len() {
         if [&b"STORE"[..], b"STOREDIST"]

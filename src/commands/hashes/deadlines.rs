@@ -1,20 +1,16 @@
 //! Setting, reading and clearing the deadlines of fields.
 
 use super::HDEL;
-use crate::commands::collection::{UNREPEATABLE, positive_or};
+use crate::commands::keys::expiry::TimeForm;
 use crate::commands::prelude::*;
 use crate::keyspace::Guard;
 use crate::types::Hash;
 
-const fn setter(name: &'static str, handler: fn(&mut Context, &mut Args) -> Outcome) -> Command {
+const fn setter(name: &'static str, handler: Handler) -> Command {
     Command::write(name, -6, handler).flags(FAST).reach(Reach::LastWord).key(RW | UPDATE)
 }
 
-const fn getter(
-    name: &'static str,
-    handler: fn(&mut Context, &mut Args) -> Outcome,
-    summary: &'static str,
-) -> Command {
+const fn getter(name: &'static str, handler: Handler, summary: &'static str) -> Command {
     Command::read(name, -5, handler)
         .flags(FAST)
         .reach(Reach::LastWord)
@@ -23,42 +19,42 @@ const fn getter(
 }
 
 pub const FAMILY: Family = super::family(&[
-    setter("hexpire", |cx, args| expire(cx, args, Time::SECONDS)).doc(
+    setter("hexpire", |cx, args| expire(cx, args, TimeForm::SECONDS)).doc(
         "key seconds [NX|XX|GT|LT] FIELDS numfields field...",
         "Expire hash fields after some seconds.",
     ),
-    setter("hpexpire", |cx, args| expire(cx, args, Time::MILLIS)).doc(
+    setter("hpexpire", |cx, args| expire(cx, args, TimeForm::MILLIS)).doc(
         "key milliseconds [NX|XX|GT|LT] FIELDS numfields field...",
         "Expire hash fields after some milliseconds.",
     ),
-    setter("hexpireat", |cx, args| expire(cx, args, Time::UNIX_SECONDS)).doc(
+    setter("hexpireat", |cx, args| expire(cx, args, TimeForm::UNIX_SECONDS)).doc(
         "key unix-time-seconds [NX|XX|GT|LT] FIELDS numfields field...",
         "Expire hash fields at a Unix second.",
     ),
-    setter("hpexpireat", |cx, args| expire(cx, args, Time::UNIX_MILLIS)).doc(
+    setter("hpexpireat", |cx, args| expire(cx, args, TimeForm::UNIX_MILLIS)).doc(
         "key unix-time-milliseconds [NX|XX|GT|LT] FIELDS numfields field...",
         "Expire hash fields at a Unix millisecond.",
     ),
     getter(
         "httl",
-        |cx, args| report(cx, args, Time::SECONDS),
+        |cx, args| report(cx, args, TimeForm::SECONDS),
         "Get the seconds that hash fields have left.",
     )
     .tips(UNREPEATABLE),
     getter(
         "hpttl",
-        |cx, args| report(cx, args, Time::MILLIS),
+        |cx, args| report(cx, args, TimeForm::MILLIS),
         "Get the milliseconds that hash fields have left.",
     )
     .tips(UNREPEATABLE),
     getter(
         "hexpiretime",
-        |cx, args| report(cx, args, Time::UNIX_SECONDS),
+        |cx, args| report(cx, args, TimeForm::UNIX_SECONDS),
         "Get the Unix second at which hash fields expire.",
     ),
     getter(
         "hpexpiretime",
-        |cx, args| report(cx, args, Time::UNIX_MILLIS),
+        |cx, args| report(cx, args, TimeForm::UNIX_MILLIS),
         "Get the Unix millisecond at which hash fields expire.",
     ),
     Command::write("hpersist", -5, hpersist)
@@ -75,7 +71,7 @@ pub(super) const FIELDS_MISSING: CommandError = error("ERR missing FIELDS argume
 pub(super) const TOO_FEW_FIELDS: CommandError = error("ERR wrong number of arguments");
 
 /// The latest deadline that a command may set.
-const LATEST: u64 = (1 << 46) - 1;
+const LATEST: i64 = (1 << 46) - 1;
 
 // What a command answers for one field.
 const NO_FIELD: i64 = -2;
@@ -84,35 +80,6 @@ const REFUSED: i64 = 0;
 const DONE: i64 = 1;
 const DELETED: i64 = 2;
 
-/// How a command spells a deadline.
-#[derive(Clone, Copy)]
-pub(super) struct Time {
-    unit: u64,
-    is_relative: bool,
-}
-
-impl Time {
-    pub(super) const SECONDS: Self = Self { unit: 1000, is_relative: true };
-    pub(super) const MILLIS: Self = Self { unit: 1, is_relative: true };
-    pub(super) const UNIX_SECONDS: Self = Self { unit: 1000, is_relative: false };
-    pub(super) const UNIX_MILLIS: Self = Self { unit: 1, is_relative: false };
-
-    fn base(self, now: u64) -> u64 {
-        if self.is_relative { now } else { 0 }
-    }
-
-    pub(super) fn parse(self, cx: &Context, args: &mut Args) -> Outcome<Deadline> {
-        let amount =
-            u64::try_from(args.int()?).or(Err(error("ERR invalid expire time, must be >= 0")))?;
-        let at = amount.saturating_mul(self.unit).saturating_add(self.base(cx.db.now()));
-        if at > LATEST {
-            return Err(args.invalid_expire_time());
-        }
-        // A listpack spells "no deadline" as 0.
-        Ok(Deadline { at: at.max(1), has_passed: cx.db.has_passed(at as i64) })
-    }
-}
-
 #[derive(Clone, Copy)]
 pub(super) struct Deadline {
     pub at: u64,
@@ -120,6 +87,14 @@ pub(super) struct Deadline {
 }
 
 impl Deadline {
+    pub(super) fn parse(cx: &Context, args: &mut Args, form: TimeForm) -> Outcome<Self> {
+        let time = args.unsigned(error("ERR invalid expire time, must be >= 0"))?;
+        let at = form.deadline(time as i64, cx.db.now()).filter(|&at| at <= LATEST);
+        let at = at.ok_or_else(|| args.invalid_expire_time())?;
+        // A listpack spells "no deadline" as 0.
+        Ok(Self { at: at.max(1) as u64, has_passed: cx.db.has_passed(at) })
+    }
+
     /// Gives an existing field this deadline, or deletes it if that has passed.
     pub(super) fn apply(self, hash: &mut Hash, name: &[u8]) {
         if self.has_passed {
@@ -183,7 +158,7 @@ pub(super) fn expect_fields(args: &mut Args) -> Outcome<usize> {
     if !args.eat("FIELDS") {
         return Err(error("ERR Mandatory argument FIELDS is missing or not at the right position"));
     }
-    let count = positive_or(args, error("ERR Number of fields must be a positive integer"))?;
+    let count = args.positive_or(error("ERR Number of fields must be a positive integer"))?;
     if count != args.remaining() {
         return Err(error("ERR The `numfields` parameter must match the number of arguments"));
     }
@@ -218,9 +193,9 @@ struct Expire<Names> {
 fn parse_expire<'a>(
     cx: &Context,
     args: &mut Args<'a>,
-    time: Time,
+    form: TimeForm,
 ) -> Outcome<Expire<impl ExactSizeIterator<Item = &'a [u8]> + use<'a>>> {
-    let deadline = time.parse(cx, args)?;
+    let deadline = Deadline::parse(cx, args, form)?;
     let (mut names, mut condition, mut conflicts) = (None, None, false);
     while let Some(keyword) = args.keyword() {
         let named = match keyword.upper() {
@@ -235,11 +210,7 @@ fn parse_expire<'a>(
             b"FIELDS" => {
                 let count =
                     field_count(args, error("ERR Parameter `numFields` should be greater than 0"))?;
-                names = Some(
-                    Some(args.take(count))
-                        .filter(|names| names.len() == count)
-                        .ok_or(TOO_FEW_FIELDS)?,
-                );
+                names = Some(args.take_exactly(count, TOO_FEW_FIELDS)?);
                 continue;
             }
             _ => return Err(unknown_argument(keyword.raw)),
@@ -253,9 +224,9 @@ fn parse_expire<'a>(
     Ok(Expire { deadline, condition, names })
 }
 
-fn expire(cx: &mut Context, args: &mut Args, time: Time) -> Outcome {
+fn expire(cx: &mut Context, args: &mut Args, form: TimeForm) -> Outcome {
     // A wrong type outranks bad arguments.
-    let (key, parsed) = (args.key()?, parse_expire(cx, args, time));
+    let (key, parsed) = (args.key()?, parse_expire(cx, args, form));
     let mut guard = cx.db.get_or_create::<Hash>(key)?;
     let Expire { deadline, condition, names } = parsed?;
     let (hash, mut changed) = (guard.edit(), Vec::new());
@@ -281,15 +252,15 @@ fn expire(cx: &mut Context, args: &mut Args, time: Time) -> Outcome {
     Ok(())
 }
 
-fn report(cx: &mut Context, args: &mut Args, time: Time) -> Outcome {
-    let base = time.base(cx.db.now());
+fn report(cx: &mut Context, args: &mut Args, form: TimeForm) -> Outcome {
+    let (origin, unit) = (form.origin(cx.db.now()), form.unit_millis as u64);
     let hash = cx.db.get::<Hash>(args.key()?)?.unwrap_or_default();
     cx.reply.array(expect_fields(args)?);
     for name in args.rest() {
         cx.reply.int(match hash.get(name).map(|field| field.deadline) {
             None => NO_FIELD,
             Some(None) => NO_DEADLINE,
-            Some(Some(deadline)) => deadline.saturating_sub(base).div_ceil(time.unit) as i64,
+            Some(Some(deadline)) => deadline.saturating_sub(origin).div_ceil(unit) as i64,
         });
     }
     Ok(())

@@ -3,20 +3,35 @@
 use super::deadlines::*;
 use super::{HSET, longest, pairs};
 use crate::commands::collection::reply_element_or_null;
+use crate::commands::keys::expiry::TimeForm;
 use crate::commands::prelude::*;
 use crate::types::Hash;
 use crate::types::pack_limits::PackLimits;
 
 pub const FAMILY: Family = super::family(&[
-    Command::write("hgetdel", -5, hgetdel).flags(FAST).reach(Reach::LastWord).key(RW | ACCESS | DELETE).doc("key FIELDS numfields field...", "Get hash fields and delete them."),
-    Command::write("hgetex", -5, hgetex).flags(FAST).reach(Reach::LastWord).key(RW | ACCESS | UPDATE).doc(
-        "key [EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT unix-time-milliseconds|PERSIST] FIELDS numfields field...",
-        "Get hash fields and change when they expire.",
-    ),
-    Command::write("hsetex", -6, hsetex).flags(DENY_OOM | FAST).reach(Reach::Collection).key(RW | UPDATE).doc(
-        "key [FNX|FXX] [EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT unix-time-milliseconds|KEEPTTL] FIELDS numfields <field value>...",
-        "Set hash fields and when they expire.",
-    ),
+    Command::write("hgetdel", -5, hgetdel)
+        .flags(FAST)
+        .reach(Reach::LastWord)
+        .key(RW | ACCESS | DELETE)
+        .doc("key FIELDS numfields field...", "Get hash fields and delete them."),
+    Command::write("hgetex", -5, hgetex)
+        .flags(FAST)
+        .reach(Reach::LastWord)
+        .key(RW | ACCESS | UPDATE)
+        .doc(
+            "key [EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT \
+             unix-time-milliseconds|PERSIST] FIELDS numfields field...",
+            "Get hash fields and change when they expire.",
+        ),
+    Command::write("hsetex", -6, hsetex)
+        .flags(DENY_OOM | FAST)
+        .reach(Reach::Collection)
+        .key(RW | UPDATE)
+        .doc(
+            "key [FNX|FXX] [EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT \
+             unix-time-milliseconds|KEEPTTL] FIELDS numfields <field value>...",
+            "Set hash fields and when they expire.",
+        ),
 ]);
 
 #[derive(Clone, Copy)]
@@ -41,10 +56,7 @@ impl<'a> Options<'a> {
         let (width, last_choice) = if is_set { (2, "KEEPTTL") } else { (1, "PERSIST") };
         while let Some(keyword) = args.keyword() {
             let time = match keyword.upper() {
-                b"EX" => Some(Time::SECONDS),
-                b"PX" => Some(Time::MILLIS),
-                b"EXAT" => Some(Time::UNIX_SECONDS),
-                b"PXAT" => Some(Time::UNIX_MILLIS),
+                word if let Some(form) = TimeForm::named(word) => Some(form),
                 word if word == last_choice.as_bytes() => None,
                 word @ (b"FNX" | b"FXX") if is_set => match must_exist.replace(word == b"FXX") {
                     Some(_) => {
@@ -57,19 +69,21 @@ impl<'a> Options<'a> {
                 b"FIELDS" => {
                     let count = field_count(args, error("ERR invalid number of fields"))?;
                     fields = Some((args.clone(), count));
-                    if args.take(count * width).len() < count * width {
-                        return Err(TOO_FEW_FIELDS);
-                    }
+                    _ = args.take_exactly(count * width, TOO_FEW_FIELDS)?;
                     continue;
                 }
                 _ => return Err(unknown_argument(keyword.raw)),
             };
             lifetime = Some(match time {
                 _ if lifetime.is_some() => {
-                    return Err(format!("ERR Only one of EX, PX, EXAT, PXAT or {last_choice} arguments can be specified").into());
+                    return Err(format!(
+                        "ERR Only one of EX, PX, EXAT, PXAT or \
+                         {last_choice} arguments can be specified"
+                    )
+                    .into());
                 }
                 Some(_) if args.is_done() => return Err(error("ERR missing expire time")),
-                Some(time) => Lifetime::Until(time.parse(cx, args)?),
+                Some(form) => Lifetime::Until(Deadline::parse(cx, args, form)?),
                 None if is_set => Lifetime::Keep,
                 None => Lifetime::Persist,
             });

@@ -5,11 +5,11 @@ use larder_resp::parse_int;
 use crate::commands::prelude::*;
 use crate::keyspace::Unit;
 
-const fn setter(name: &'static str, handler: fn(&mut Context, &mut Args) -> Outcome) -> Command {
+const fn setter(name: &'static str, handler: Handler) -> Command {
     Command::write(name, -3, handler).flags(FAST).key(RW | UPDATE)
 }
 
-const fn getter(name: &'static str, handler: fn(&mut Context, &mut Args) -> Outcome) -> Command {
+const fn getter(name: &'static str, handler: Handler) -> Command {
     Command::read(name, 2, handler).flags(FAST).key(RO | ACCESS)
 }
 
@@ -27,10 +27,10 @@ pub const FAMILY: Family = super::family(&[
         .key(RW | UPDATE)
         .doc("key", "Take a key's deadline away."),
     getter("ttl", |cx, args| ttl(cx, args, TimeForm::SECONDS))
-        .tips("nondeterministic_output")
+        .tips(UNREPEATABLE)
         .doc("key", "Give the seconds that a key has left."),
     getter("pttl", |cx, args| ttl(cx, args, TimeForm::MILLIS))
-        .tips("nondeterministic_output")
+        .tips(UNREPEATABLE)
         .doc("key", "Give the milliseconds that a key has left."),
     getter("expiretime", |cx, args| ttl(cx, args, TimeForm::UNIX_SECONDS))
         .doc("key", "Give a key's deadline in Unix seconds."),
@@ -63,14 +63,16 @@ impl TimeForm {
         }
     }
 
+    /// The Unix millisecond that times in this form count from.
+    #[inline]
+    pub fn origin(self, now: u64) -> u64 {
+        if self.is_relative { now } else { 0 }
+    }
+
     /// The Unix millisecond that `time` stands for, unless that overflows.
     #[inline]
     pub fn deadline(self, time: i64, now: u64) -> Option<i64> {
-        time.checked_mul(self.unit_millis)?.checked_add(if self.is_relative {
-            now as i64
-        } else {
-            0
-        })
+        time.checked_mul(self.unit_millis)?.checked_add(self.origin(now) as i64)
     }
 
     /// The deadline for an option's time, which must be above zero.
@@ -88,7 +90,7 @@ impl TimeForm {
 impl Unit<'_> {
     pub fn expire_at(&mut self, key: Key, deadline: i64) -> bool {
         if self.has_passed(deadline) {
-            return self.expire_now(key);
+            return self.delete(key);
         }
         let exists = self.set_deadline(key, Some(deadline.max(0) as u64));
         if exists {
@@ -97,8 +99,8 @@ impl Unit<'_> {
         exists
     }
 
-    /// Deletes a key that has been given a deadline in the past.
-    pub fn expire_now(&mut self, key: Key) -> bool {
+    /// Deletes a key, as a deadline in the past does, and logs a plain `DEL`.
+    pub fn delete(&mut self, key: Key) -> bool {
         let existed = self.remove(key, Event::DEL);
         if existed {
             self.log(&[b"DEL", key.bytes]);
@@ -154,7 +156,7 @@ fn persist(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 fn ttl(cx: &mut Context, args: &mut Args, form: TimeForm) -> Outcome {
-    let (origin, unit) = (if form.is_relative { cx.db.now() } else { 0 }, form.unit_millis as u64);
+    let (origin, unit) = (form.origin(cx.db.now()), form.unit_millis as u64);
     cx.reply.int(match cx.db.lookup(args.key()?, Lookup::Inspect).map(|item| item.deadline()) {
         None => -2,
         Some(None) => -1,

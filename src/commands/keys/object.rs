@@ -4,15 +4,8 @@ use crate::commands::prelude::*;
 use crate::keyspace::{Item, Unit};
 use crate::types::Value;
 
-const fn about_a_key(
-    name: &'static str,
-    handler: fn(&mut Context, &mut Args) -> Outcome,
-    summary: &'static str,
-) -> Command {
-    Command::read(name, 3, handler)
-        .keys(KeySpec::at(2, RO))
-        .tips("nondeterministic_output")
-        .doc("key", summary)
+const fn about_a_key(name: &'static str, handler: Handler, summary: &'static str) -> Command {
+    Command::read(name, 3, handler).keys(KeySpec::at(2, RO)).tips(UNREPEATABLE).doc("key", summary)
 }
 
 pub const FAMILY: Family = super::family(&[Command::container(
@@ -59,7 +52,12 @@ fn figure(cx: &mut Context, args: &mut Args, read: fn(&Unit, u32) -> Outcome<u64
 }
 
 fn untracked(problem: &str) -> CommandError {
-    format!("ERR An LFU maxmemory policy is {problem} not tracked. Please note that when switching between policies at runtime LRU and LFU data will take some time to adjust.").into()
+    format!(
+        "ERR An LFU maxmemory policy is {problem} not tracked. Please \
+         note that when switching between policies at runtime LRU and \
+         LFU data will take some time to adjust."
+    )
+    .into()
 }
 
 fn frequency(unit: &Unit, stamp: u32) -> Outcome<u64> {

@@ -2,7 +2,9 @@
 
 use larder_resp::Reply;
 
-use crate::commands::collection::pops::{Poppable, blocking_multi_pop, blocking_pop, multi_pop};
+use crate::commands::collection::pops::{
+    POPS, Poppable, blocking_multi_pop, blocking_pop, multi_pop,
+};
 use crate::commands::collection::{optional_count, reply_element};
 use crate::commands::prelude::*;
 use crate::keyspace::Guard;
@@ -10,13 +12,7 @@ use crate::types::List;
 use crate::types::list::End::{self, Head, Tail};
 use crate::types::list::ListLimits;
 
-const POPS: u16 = RW | ACCESS | DELETE;
-
-const fn pusher(
-    name: &'static str,
-    handler: fn(&mut Context, &mut Args) -> Outcome,
-    summary: &'static str,
-) -> Command {
+const fn pusher(name: &'static str, handler: Handler, summary: &'static str) -> Command {
     Command::write(name, -3, handler)
         .flags(DENY_OOM | FAST)
         .reach(Reach::Collection)
@@ -24,11 +20,7 @@ const fn pusher(
         .doc("key element...", summary)
 }
 
-const fn mover(
-    name: &'static str,
-    arity: i32,
-    handler: fn(&mut Context, &mut Args) -> Outcome,
-) -> Command {
+const fn mover(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::write(name, arity, handler)
         .flags(DENY_OOM)
         .reach(Reach::Collection)

@@ -77,7 +77,8 @@ fn lrange(cx: &mut Context, args: &mut Args) -> Outcome {
 
 fn lpos(cx: &mut Context, args: &mut Args) -> Outcome {
     const ZERO_RANK: CommandError = error(
-        "ERR RANK can't be zero: use 1 to start from the first match, 2 from the second ... or use negative to start from the end of the list",
+        "ERR RANK can't be zero: use 1 to start from the first match, 2 from the \
+         second ... or use negative to start from the end of the list",
     );
     let (key, wanted) = (args.key()?, Element::new(args.bytes()?));
     let (mut rank, mut count, mut searched) = (1, None, usize::MAX);
@@ -89,10 +90,10 @@ fn lpos(cx: &mut Context, args: &mut Args) -> Outcome {
                     .ok_or(ZERO_RANK)?
             }
             b"COUNT" if !args.is_done() => {
-                count = Some(count_or(args, error("ERR COUNT can't be negative"))?)
+                count = Some(args.count_or(error("ERR COUNT can't be negative"))?)
             }
             b"MAXLEN" if !args.is_done() => {
-                searched = unlimited_if_zero(count_or(args, error("ERR MAXLEN can't be negative"))?)
+                searched = unlimited_if_zero(args.count_or(error("ERR MAXLEN can't be negative"))?)
             }
             _ => return Err(SYNTAX),
         }

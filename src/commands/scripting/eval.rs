@@ -8,7 +8,6 @@ use crate::commands::prelude::*;
 use crate::script::{Kind, digest};
 
 const NO_SUCH_SCRIPT: CommandError = error("NOSCRIPT No matching script. Please use EVAL.");
-const EVERY_NODE: &str = "request_policy:all_nodes response_policy:all_succeeded";
 pub(super) const WRITTEN_KEYS: KeySpec = KeySpec::counted(2, RW | ACCESS | UPDATE);
 pub(super) const READ_KEYS: KeySpec = KeySpec::counted(2, RO | ACCESS);
 

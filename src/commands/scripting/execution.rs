@@ -117,7 +117,8 @@ fn busy_error_for(kind: Kind) -> CommandError {
     match kind {
         Kind::Script => BUSY,
         Kind::Function => error(
-            "BUSY Redis is busy running a script. You can only call FUNCTION KILL or SHUTDOWN NOSAVE.",
+            "BUSY Redis is busy running a script. You can only call \
+             FUNCTION KILL or SHUTDOWN NOSAVE.",
         ),
     }
 }
@@ -198,7 +199,11 @@ impl Execution<'_, '_> {
     fn check_slots(&mut self, args: &Args) -> Outcome {
         if !keeps_to(&mut None, args) {
             let name = &args.command().full_name;
-            Err(format!("ERR Command '{name}' in script attempted to access keys that don't hash to the same slot").into())
+            Err(format!(
+                "ERR Command '{name}' in script attempted to access \
+                 keys that don't hash to the same slot"
+            )
+            .into())
         } else if self.may_cross_slots || keeps_to(&mut self.slot, args) {
             Ok(())
         } else {

@@ -3,7 +3,7 @@
 use super::eval::{READ_KEYS, WRITTEN_KEYS};
 use super::execution::{self, Code};
 use super::libraries::{Policy, library_name};
-use super::{ANY_SHARD, EVERY_SHARD, RUNS_SCRIPT, failure, is_flush_mode, key_count};
+use super::{ANY_SHARD, RUNS_SCRIPT, failure, is_flush_mode, key_count};
 use crate::commands::prelude::*;
 use crate::glob;
 use crate::persist::rdb::payload::{self, Refusal};
@@ -46,13 +46,10 @@ pub const FAMILY: Family = Family {
                         "serialized-value [FLUSH|APPEND|REPLACE]",
                         "Load all the libraries of a dump, or none.",
                     ),
-                Command::new("list", -2, list)
-                    .flags(NO_SCRIPT)
-                    .tips("nondeterministic_output_order")
-                    .doc(
-                        "[LIBRARYNAME library-name-pattern] [WITHCODE]",
-                        "Describe the libraries.",
-                    ),
+                Command::new("list", -2, list).flags(NO_SCRIPT).tips(ANY_ORDER).doc(
+                    "[LIBRARYNAME library-name-pattern] [WITHCODE]",
+                    "Describe the libraries.",
+                ),
                 Command::new("stats", 2, stats)
                     .flags(NO_SCRIPT | ALLOW_BUSY)
                     .tips(

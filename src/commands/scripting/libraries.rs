@@ -1,4 +1,5 @@
-//! Function libraries: reading their source, and changing the set of them all at once or not at all.
+//! Function libraries: reading their source, and changing the set of them all at once or not at
+//! all.
 
 use std::collections::{BTreeMap, HashMap};
 use std::mem;

@@ -20,12 +20,10 @@ pub use self::libraries::Policy;
 use super::Instance;
 use super::admin::info::Report;
 use super::prelude::*;
-use super::table::Flags;
 use crate::script::{Engine, Host, Kind, ScriptFlags};
 
 /// The flags of every command that runs a script.
 const RUNS_SCRIPT: Flags = NO_SCRIPT | STALE | SKIP_MONITOR | NO_MANDATORY_KEYS | ROAMS;
-const EVERY_SHARD: &str = "request_policy:all_shards response_policy:all_succeeded";
 const ANY_SHARD: &str = "request_policy:all_shards response_policy:one_succeeded";
 
 /// One server's scripts. What other clients may ask about during a script has a lock of its own.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use crate::collections::listpack::Element;
-use crate::commands::collection::lookup::Scores;
+use crate::commands::collection::lookup::{self, Operand};
 use crate::commands::collection::pops::BAD_NUMKEYS;
 use crate::commands::collection::*;
 use crate::commands::prelude::*;
@@ -12,11 +12,7 @@ use crate::keyspace::Unit;
 use crate::types::Set;
 use crate::types::set::SetLimits;
 
-const fn reader(
-    name: &'static str,
-    handler: fn(&mut Context, &mut Args) -> Outcome,
-    summary: &'static str,
-) -> Command {
+const fn reader(name: &'static str, handler: Handler, summary: &'static str) -> Command {
     Command::read(name, -2, handler)
         .reach(Reach::Collection)
         .keys(KeySpec::all_from(1, RO | ACCESS))
@@ -24,11 +20,7 @@ const fn reader(
         .doc("key...", summary)
 }
 
-const fn storer(
-    name: &'static str,
-    handler: fn(&mut Context, &mut Args) -> Outcome,
-    summary: &'static str,
-) -> Command {
+const fn storer(name: &'static str, handler: Handler, summary: &'static str) -> Command {
     Command::write(name, -3, handler)
         .flags(DENY_OOM)
         .key(OW | UPDATE)
@@ -82,7 +74,7 @@ fn read_sets<'a>(db: &'a mut Unit, keys: &[Key]) -> Outcome<Vec<Cow<'a, Set>>> {
 fn intersection<'a>(sets: &'a [Cow<Set>]) -> impl Iterator<Item = Element<'a>> {
     let mut sets: Vec<&Set> = sets.iter().map(|set| &**set).collect();
     sets.sort_by_key(|set| set.len());
-    let others: Vec<_> = sets[1..].iter().map(|set| Scores::of_set(set, sets[0].len())).collect();
+    let others: Vec<_> = sets[1..].iter().map(|set| set.scores(sets[0].len())).collect();
     sets[0].iter().filter(move |&member| others.iter().all(|other| other.get(member).is_some()))
 }
 
@@ -103,14 +95,8 @@ fn union<'a>(sets: &'a [Cow<Set>]) -> Vec<Element<'a>> {
 }
 
 fn difference<'a>(sets: &'a [Cow<Set>]) -> Vec<Element<'a>> {
-    let (first, others) = (&sets[0], &sets[1..]);
-    // Many small sets are cheaper to merge than to ask in turn.
-    if others.iter().map(|set| set.len()).sum::<usize>() < first.len() * others.len() / 2 {
-        let excluded: HashSet<_> = others.iter().flat_map(|set| set.iter()).collect();
-        return first.iter().filter(|member| !excluded.contains(member)).collect();
-    }
-    let others: Vec<_> = others.iter().map(|set| Scores::of_set(set, first.len())).collect();
-    first.iter().filter(|&member| others.iter().all(|other| other.get(member).is_none())).collect()
+    let others = sets[1..].iter().map(|set| &**set);
+    lookup::difference(&*sets[0], others).map(|(member, _)| member).collect()
 }
 
 fn list(cx: &mut Context, args: &mut Args, operation: Operation) -> Outcome {
@@ -130,7 +116,7 @@ fn keep(cx: &mut Context, args: &mut Args, operation: Operation) -> Outcome {
 }
 
 fn sintercard(cx: &mut Context, args: &mut Args) -> Outcome {
-    let count = positive_or(args, BAD_NUMKEYS)?;
+    let count = args.positive_or(BAD_NUMKEYS)?;
     let keys = args
         .keys(count)
         .or(Err(error("ERR Number of keys can't be greater than number of args")))?;

@@ -123,9 +123,7 @@ fn spop(cx: &mut Context, args: &mut Args) -> Outcome {
     if count.is_some() && taken == set.len() {
         set.iter().for_each(|member| reply_element(&mut cx.reply, member));
         drop(set);
-        if cx.db.remove(key, Event::DEL) {
-            cx.db.log(&[b"DEL", key.bytes]);
-        }
+        cx.db.delete(key);
         return Ok(());
     }
     let (is_logging, mut popped) = (set.is_logging(), Vec::new());

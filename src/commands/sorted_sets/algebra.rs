@@ -1,11 +1,11 @@
 //! Unions, intersections and differences of sorted sets and sets.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::reply_member;
 use crate::collections::listpack::Element;
-use crate::commands::collection::lookup::Scores;
+use crate::commands::collection::lookup::{Operand, Scores, difference};
 use crate::commands::collection::{limit, reply_items, store};
 use crate::commands::prelude::*;
 use crate::keyspace::{Item, Unit};
@@ -13,11 +13,11 @@ use crate::types::pack_limits::PackLimits;
 use crate::types::sorted_set::{self, Score};
 use crate::types::{Set, SortedSet};
 
-const fn reader(name: &'static str, handler: fn(&mut Context, &mut Args) -> Outcome) -> Command {
+const fn reader(name: &'static str, handler: Handler) -> Command {
     Command::read(name, -3, handler).keys(KeySpec::counted(1, RO | ACCESS))
 }
 
-const fn storer(name: &'static str, handler: fn(&mut Context, &mut Args) -> Outcome) -> Command {
+const fn storer(name: &'static str, handler: Handler) -> Command {
     Command::write(name, -4, handler)
         .flags(DENY_OOM)
         .key(OW | UPDATE)
@@ -101,27 +101,28 @@ impl<'a> Source<'a> {
             None => Self::Sorted(Cow::default()),
         })
     }
+}
 
-    fn len(&self) -> usize {
+impl Operand for Source<'_> {
+    fn count(&self) -> usize {
         match self {
             Self::Set(set) => set.len(),
             Self::Sorted(set) => set.len(),
         }
     }
 
-    fn iter(&self) -> Box<dyn Iterator<Item = (Element<'_>, f64)> + '_> {
-        match self {
-            Self::Set(set) => Box::new(set.iter().map(|member| (member, 1.0))),
-            Self::Sorted(set) => {
-                Box::new(set.iter().map(|(member, score)| (member, score.value())))
-            }
-        }
+    fn members(&self) -> impl Iterator<Item = (Element<'_>, f64)> {
+        let members: Box<dyn Iterator<Item = _>> = match self {
+            Self::Set(set) => Box::new(set.members()),
+            Self::Sorted(set) => Box::new(set.members()),
+        };
+        members
     }
 
     fn scores(&self, lookups: usize) -> Scores<'_> {
         match self {
-            Self::Set(set) => Scores::of_set(set, lookups),
-            Self::Sorted(set) => Scores::of_sorted(set, lookups),
+            Self::Set(set) => set.scores(lookups),
+            Self::Sorted(set) => set.scores(lookups),
         }
     }
 }
@@ -181,7 +182,7 @@ impl<'a> Query<'a> {
             }
         }
         if operation != Operation::Difference {
-            query.sources.sort_by_key(|(source, _)| source.len());
+            query.sources.sort_by_key(|(source, _)| source.count());
         }
         Ok(query)
     }
@@ -190,17 +191,21 @@ impl<'a> Query<'a> {
         let mut members = match self.operation {
             Operation::Union => self.union(),
             Operation::Intersection => self.intersection().collect(),
-            Operation::Difference => self.difference(),
+            Operation::Difference => {
+                let others = self.sources[1..].iter().map(|(source, _)| source);
+                difference(&self.sources[0].0, others).collect()
+            }
         };
         sorted_set::sort(&mut members);
         members
     }
 
     fn union(&self) -> Vec<(Element<'_>, f64)> {
-        let mut totals =
-            HashMap::with_capacity(2 * self.sources.last().map_or(0, |(largest, _)| largest.len()));
+        let mut totals = HashMap::with_capacity(
+            2 * self.sources.last().map_or(0, |(largest, _)| largest.count()),
+        );
         for (source, weight) in &self.sources {
-            for (member, score) in source.iter() {
+            for (member, score) in source.members() {
                 let score = zero_if_nan(self.aggregate.weigh(score, *weight));
                 totals
                     .entry(member)
@@ -215,9 +220,9 @@ impl<'a> Query<'a> {
         let ((first, weight), aggregate) = (&self.sources[0], self.aggregate);
         let others: Vec<_> = self.sources[1..]
             .iter()
-            .map(|(source, weight)| (source.scores(first.len()), *weight))
+            .map(|(source, weight)| (source.scores(first.count()), *weight))
             .collect();
-        first.iter().filter_map(move |(member, score)| {
+        first.members().filter_map(move |(member, score)| {
             let total = others.iter().try_fold(
                 zero_if_nan(aggregate.weigh(score, *weight)),
                 |total, (other, weight)| {
@@ -226,22 +231,6 @@ impl<'a> Query<'a> {
             );
             Some((member, total?))
         })
-    }
-
-    fn difference(&self) -> Vec<(Element<'_>, f64)> {
-        let (first, others) =
-            (&self.sources[0].0, self.sources[1..].iter().map(|(source, _)| source));
-        // Many small sets are cheaper to merge than to ask in turn.
-        if others.clone().map(Source::len).sum::<usize>() < first.len() * others.len() / 2 {
-            let excluded: HashSet<_> =
-                others.flat_map(Source::iter).map(|(member, _)| member).collect();
-            return first.iter().filter(|(member, _)| !excluded.contains(member)).collect();
-        }
-        let others: Vec<_> = others.map(|source| source.scores(first.len())).collect();
-        first
-            .iter()
-            .filter(|&(member, _)| others.iter().all(|other| other.get(member).is_none()))
-            .collect()
     }
 }
 

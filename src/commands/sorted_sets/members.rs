@@ -91,19 +91,16 @@ impl AddOptions {
 #[inline]
 fn zadd(cx: &mut Context, args: &mut Args, increments: bool) -> Outcome {
     let (key, mut options) = (args.key()?, AddOptions { increments, ..AddOptions::default() });
-    while args.peek().is_some_and(|word| word.first().is_some_and(u8::is_ascii_alphabetic)) {
-        let flags = [
+    // Most requests have no option, and go straight to a score.
+    if args.peek().is_some_and(|word| word.first().is_some_and(u8::is_ascii_alphabetic)) {
+        args.eat_flags(&mut [
             ("NX", &mut options.only_new),
             ("XX", &mut options.only_existing),
             ("GT", &mut options.only_greater),
             ("LT", &mut options.only_less),
             ("CH", &mut options.counts_changed),
             ("INCR", &mut options.increments),
-        ];
-        let Some((_, flag)) = flags.into_iter().find(|(keyword, _)| args.eat(keyword)) else {
-            break;
-        };
-        *flag = true;
+        ]);
     }
     if args.is_done() || !args.remaining().is_multiple_of(2) {
         return Err(SYNTAX);

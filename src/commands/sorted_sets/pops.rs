@@ -3,14 +3,14 @@
 use larder_resp::Reply;
 
 use super::reply_score;
-use crate::commands::collection::pops::{Poppable, blocking_multi_pop, blocking_pop, multi_pop};
+use crate::commands::collection::pops::{
+    POPS, Poppable, blocking_multi_pop, blocking_pop, multi_pop,
+};
 use crate::commands::collection::{optional_count, reply_element};
 use crate::commands::prelude::*;
 use crate::keyspace::Guard;
 use crate::types::SortedSet;
 use crate::types::list::End::{self, Head, Tail};
-
-const POPS: u16 = RW | ACCESS | DELETE;
 
 pub const FAMILY: Family = super::family(&[
     Command::write("zpopmin", -2, |cx, args| pop(cx, args, Head))

@@ -9,7 +9,7 @@ use crate::number::parse_double_leniently;
 use crate::types::SortedSet;
 use crate::types::pack_limits::PackLimits;
 
-const fn reader(name: &'static str, handler: fn(&mut Context, &mut Args) -> Outcome) -> Command {
+const fn reader(name: &'static str, handler: Handler) -> Command {
     Command::read(name, -4, handler).reach(Reach::Collection).key(RO | ACCESS)
 }
 
@@ -169,7 +169,8 @@ impl<'a> Query<'a> {
         let (by, is_reversed) = (by.unwrap_or(By::Rank), is_reversed == Some(true));
         if by == By::Rank && limit.1 != -1 {
             return Err(error(
-                "ERR syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX",
+                "ERR syntax error, LIMIT is only supported in \
+                 combination with either BYSCORE or BYLEX",
             ));
         }
         if by == By::Name && with_scores {

@@ -1,32 +1,39 @@
 //! Pending entries: listing them, and passing them between consumers.
 
-use super::groups::OpenGroup;
+use larder_resp::Reply;
+
+use super::open_group::OpenGroup;
 use super::{
-    no_such_key_or_group, open_with_group, parse_id, parse_ids, range_end, range_start, write_all,
-    write_entry, write_id,
+    no_such_key_or_group, parse_id, parse_ids, range_end, range_start, write_all, write_entry,
+    write_id,
 };
 use crate::commands::prelude::*;
 use crate::types::Stream;
-use crate::types::stream::{Entries, Group, Pending, StreamId};
+use crate::types::stream::{ConsumerId, Entries, Group, Pending, StreamId};
 
 pub const FAMILY: Family = super::family(&[
-    Command::read("xpending", -3, xpending)
-        .key(RO | ACCESS)
-        .tips("nondeterministic_output")
-        .doc("key group [[IDLE min-idle-time] start end count [consumer]]", "Describe a group's unacknowledged entries."),
-    Command::write("xclaim", -6, xclaim).flags(FAST).key(RW | UPDATE).tips("nondeterministic_output").doc(
-        "key group consumer min-idle-time id... [IDLE milliseconds] [TIME unix-milliseconds] [RETRYCOUNT count] [FORCE] [JUSTID] [LASTID id]",
+    Command::read("xpending", -3, xpending).key(RO | ACCESS).tips(UNREPEATABLE).doc(
+        "key group [[IDLE min-idle-time] start end count [consumer]]",
+        "Describe a group's unacknowledged entries.",
+    ),
+    Command::write("xclaim", -6, xclaim).flags(FAST).key(RW | UPDATE).tips(UNREPEATABLE).doc(
+        "key group consumer min-idle-time id... [IDLE milliseconds] [TIME \
+         unix-milliseconds] [RETRYCOUNT count] [FORCE] [JUSTID] [LASTID id]",
         "Take over pending entries by ID.",
     ),
     Command::write("xautoclaim", -6, xautoclaim)
         .flags(FAST)
         .key(RW | DELETE)
-        .tips("nondeterministic_output")
-        .doc("key group consumer min-idle-time start [COUNT count] [JUSTID]", "Take over pending entries that have been idle."),
-    Command::write("xnack", -7, xnack)
-        .flags(FAST)
-        .key(RW | UPDATE)
-        .doc("key group <SILENT|FAIL|FATAL> IDS numids id... [RETRYCOUNT count] [FORCE]", "Give pending entries back, for anyone to claim."),
+        .tips(UNREPEATABLE)
+        .doc(
+            "key group consumer min-idle-time start [COUNT count] [JUSTID]",
+            "Take over pending entries that have been idle.",
+        ),
+    Command::write("xnack", -7, xnack).flags(FAST).key(RW | UPDATE).doc(
+        "key group <SILENT|FAIL|FATAL> IDS numids id... \
+         [RETRYCOUNT count] [FORCE]",
+        "Give pending entries back, for anyone to claim.",
+    ),
 ]);
 
 const RELEASED: Pending = Pending { owner: None, delivered_at: 0, deliveries: 0 };
@@ -81,7 +88,7 @@ fn xpending(cx: &mut Context, args: &mut Args) -> Outcome {
     Ok(())
 }
 
-fn summarize(reply: &mut larder_resp::Reply, group: &Group) {
+fn summarize(reply: &mut Reply, group: &Group) {
     reply.array(4);
     reply.count(group.pending_count());
     let Some(((first, _), last)) =
@@ -104,77 +111,108 @@ fn summarize(reply: &mut larder_resp::Reply, group: &Group) {
     );
 }
 
-fn write_claimed(
-    reply: &mut larder_resp::Reply,
-    entries: &Entries,
-    ids: &[StreamId],
+/// One consumer's taking over of pending entries.
+struct Claim {
+    min_idle: i64,
+    now: i64,
+    delivered_at: i64,
+    /// The count of deliveries to give each entry, in place of one more than it had.
+    deliveries: Option<u64>,
+    /// Whether an entry that is not pending is taken too.
+    forces: bool,
     just_ids: bool,
-) {
-    write_all(reply, ids.iter().filter_map(|&id| entries.get(id)), |reply, entry| {
-        if just_ids { write_id(reply, entry.id) } else { write_entry(reply, &entry, 0) }
-    });
+    claimed: Vec<StreamId>,
+    /// Those that were pending, but are no longer in the stream.
+    dropped: Vec<StreamId>,
+}
+
+impl Claim {
+    fn new(min_idle: i64, now: i64) -> Self {
+        Self {
+            min_idle,
+            now,
+            delivered_at: now,
+            deliveries: None,
+            forces: false,
+            just_ids: false,
+            claimed: Vec::new(),
+            dropped: Vec::new(),
+        }
+    }
+
+    /// Reads `XCLAIM`'s options, and gives its `LASTID`.
+    fn parse_options(&mut self, args: &mut Args) -> Outcome<StreamId> {
+        let (mut time, mut last_id) = (self.now, StreamId::MIN);
+        while let Some(keyword) = args.keyword() {
+            let invalid = CommandError::quoting(
+                "ERR Invalid ",
+                keyword.upper(),
+                " option argument for XCLAIM",
+            );
+            match (keyword.upper(), args.remaining()) {
+                (b"FORCE", _) => self.forces = true,
+                (b"JUSTID", _) => self.just_ids = true,
+                (b"IDLE", 1..) => time = self.now.saturating_sub(args.int_or(invalid)?),
+                (b"TIME", 1..) => time = args.int_or(invalid)?,
+                (b"RETRYCOUNT", 1..) => self.deliveries = u64::try_from(args.int_or(invalid)?).ok(),
+                (b"LASTID", 1..) => last_id = parse_id(args.bytes()?, 0)?,
+                _ => {
+                    return Err(CommandError::quoting(
+                        "ERR Unrecognized XCLAIM option '",
+                        keyword.raw,
+                        "'",
+                    ));
+                }
+            }
+        }
+        self.delivered_at = if (0..=self.now).contains(&time) { time } else { self.now };
+        Ok(last_id)
+    }
+
+    fn offer(&mut self, id: StreamId, owner: ConsumerId, group: &mut Group, entries: &Entries) {
+        if entries.get(id).is_none() {
+            return self.dropped.extend(group.acknowledge(id).then_some(id));
+        }
+        let forced = self.forces.then_some(Pending { deliveries: 1, ..RELEASED });
+        if let Some(old) = group.pending(id).or(forced)
+            && is_idle(&old, self.min_idle, self.now)
+        {
+            let new = old.redelivered(owner, self.delivered_at);
+            let counted = if self.just_ids { old.deliveries } else { new.deliveries };
+            group
+                .set_pending(id, Pending { deliveries: self.deliveries.unwrap_or(counted), ..new });
+            group.consumer_mut(owner).active_at = self.now;
+            self.claimed.push(id);
+        }
+    }
+
+    /// Writes the array of claimed entries, and logs what has changed.
+    fn report(&self, open: &mut OpenGroup, consumer: &[u8], reply: &mut Reply) {
+        let entries = self.claimed.iter().filter_map(|&id| open.stream.entries.get(id));
+        write_all(reply, entries, |reply, entry| {
+            if self.just_ids { write_id(reply, entry.id) } else { write_entry(reply, &entry, 0) }
+        });
+        open.log_claims(consumer, &self.claimed);
+        open.log_dropped(&self.dropped);
+    }
 }
 
 fn xclaim(cx: &mut Context, args: &mut Args) -> Outcome {
     let (key, name, consumer, now) =
         (args.key()?, args.bytes()?, args.bytes()?, cx.db.now() as i64);
-    let mut open = OpenGroup { stream: open_with_group(&mut cx.db, key, name)?, key, name };
+    let mut open = OpenGroup::new(&mut cx.db, key, name)?;
     let min_idle = args.int_or(error("ERR Invalid min-idle-time argument for XCLAIM"))?;
     let ids: Vec<StreamId> = args.clone().rest().map_while(|word| parse_id(word, 0).ok()).collect();
     let _ = args.take(ids.len());
-    let (mut time, mut deliveries, mut last_id, mut forces, mut just_ids) =
-        (now, None, StreamId::MIN, false, false);
-    while let Some(keyword) = args.keyword() {
-        let invalid =
-            CommandError::quoting("ERR Invalid ", keyword.upper(), " option argument for XCLAIM");
-        match (keyword.upper(), args.remaining()) {
-            (b"FORCE", _) => forces = true,
-            (b"JUSTID", _) => just_ids = true,
-            (b"IDLE", 1..) => time = now.saturating_sub(args.int_or(invalid)?),
-            (b"TIME", 1..) => time = args.int_or(invalid)?,
-            (b"RETRYCOUNT", 1..) => deliveries = u64::try_from(args.int_or(invalid)?).ok(),
-            (b"LASTID", 1..) => last_id = parse_id(args.bytes()?, 0)?,
-            _ => {
-                return Err(CommandError::quoting(
-                    "ERR Unrecognized XCLAIM option '",
-                    keyword.raw,
-                    "'",
-                ));
-            }
-        }
-    }
-    let delivered_at = if (0..=now).contains(&time) { time } else { now };
+    let mut claim = Claim::new(min_idle, now);
+    let last_id = claim.parse_options(args)?;
     if last_id > open.group().last_delivered {
         open.edit(|group, _| group.last_delivered = last_id);
         open.log_position();
     }
     let owner = open.consumer(consumer, now);
-    let (mut claimed, mut dropped) = (Vec::new(), Vec::new());
-    open.edit(|group, entries| {
-        for id in ids {
-            if entries.get(id).is_none() {
-                dropped.extend(group.acknowledge(id).then_some(id));
-            } else if let Some(old) =
-                group.pending(id).or(forces.then_some(Pending { deliveries: 1, ..RELEASED }))
-                && is_idle(&old, min_idle, now)
-            {
-                let new = old.redelivered(owner, delivered_at);
-                group.set_pending(
-                    id,
-                    Pending {
-                        deliveries: deliveries
-                            .unwrap_or(if just_ids { old } else { new }.deliveries),
-                        ..new
-                    },
-                );
-                group.consumer_mut(owner).active_at = now;
-                claimed.push(id);
-            }
-        }
-    });
-    write_claimed(&mut cx.reply, &open.stream.entries, &claimed, just_ids);
-    open.log_claims(consumer, &claimed);
-    open.log_dropped(&dropped);
+    open.edit(|group, entries| ids.iter().for_each(|&id| claim.offer(id, owner, group, entries)));
+    claim.report(&mut open, consumer, &mut cx.reply);
     Ok(())
 }
 
@@ -183,52 +221,42 @@ fn xautoclaim(cx: &mut Context, args: &mut Args) -> Outcome {
     let (key, name, consumer, now) =
         (args.key()?, args.bytes()?, args.bytes()?, cx.db.now() as i64);
     let min_idle = args.int_or(error("ERR Invalid min-idle-time argument for XAUTOCLAIM"))?;
-    let (start, mut count, mut just_ids) = (range_start(args.bytes()?)?, 100, false);
+    let (start, mut count, mut claim) =
+        (range_start(args.bytes()?)?, 100, Claim::new(min_idle, now));
     while let Some(keyword) = args.keyword() {
         match keyword.upper() {
             b"COUNT" => {
                 count = args.int_in_or(1..=i64::MAX / 16, error("ERR COUNT must be > 0"))? as usize
             }
-            b"JUSTID" => just_ids = true,
+            b"JUSTID" => claim.just_ids = true,
             _ => return Err(SYNTAX),
         }
     }
-    let mut open = OpenGroup { stream: open_with_group(&mut cx.db, key, name)?, key, name };
+    let mut open = OpenGroup::new(&mut cx.db, key, name)?;
     let owner = open.consumer(consumer, now);
-    let (mut claimed, mut dropped) = (Vec::new(), Vec::new());
     let next = open.edit(|group, entries| {
-        let mut next = group.pending_from(start).next();
+        let first_from = |group: &Group, start| group.pending_from(start).next().map(|(id, _)| id);
+        let mut next = first_from(group, start);
         for _ in 0..count * LOOKS_PER_CLAIM {
-            let Some((id, old)) = next.filter(|_| claimed.len() + dropped.len() < count) else {
+            let Some(id) = next.filter(|_| claim.claimed.len() + claim.dropped.len() < count)
+            else {
                 break;
             };
-            if entries.get(id).is_none() {
-                dropped.extend(group.acknowledge(id).then_some(id));
-            } else if is_idle(&old, min_idle, now) {
-                let new = old.redelivered(owner, now);
-                group.set_pending(
-                    id,
-                    Pending { deliveries: if just_ids { old } else { new }.deliveries, ..new },
-                );
-                group.consumer_mut(owner).active_at = now;
-                claimed.push(id);
-            }
-            next = id.next().and_then(|from| group.pending_from(from).next());
+            claim.offer(id, owner, group, entries);
+            next = id.next().and_then(|after| first_from(group, after));
         }
-        next.map_or(StreamId::MIN, |(id, _)| id)
+        next.unwrap_or(StreamId::MIN)
     });
     cx.reply.array(3);
     write_id(&mut cx.reply, next);
-    write_claimed(&mut cx.reply, &open.stream.entries, &claimed, just_ids);
-    write_all(&mut cx.reply, dropped.iter().copied(), write_id);
-    open.log_claims(consumer, &claimed);
-    open.log_dropped(&dropped);
+    claim.report(&mut open, consumer, &mut cx.reply);
+    write_all(&mut cx.reply, claim.dropped.into_iter(), write_id);
     Ok(())
 }
 
 fn xnack(cx: &mut Context, args: &mut Args) -> Outcome {
     let (key, name) = (args.key()?, args.bytes()?);
-    let mut open = OpenGroup { stream: open_with_group(&mut cx.db, key, name)?, key, name };
+    let mut open = OpenGroup::new(&mut cx.db, key, name)?;
     type Recount = fn(u64) -> u64;
     let modes: [(&str, Recount); 3] = [
         ("SILENT", |count| count.saturating_sub(1)),
@@ -240,20 +268,14 @@ fn xnack(cx: &mut Context, args: &mut Args) -> Outcome {
     while let Some(keyword) = args.keyword() {
         match (keyword.upper(), args.remaining()) {
             (b"IDS", 1..) => {
-                let count = args
-                    .int_in_or(1..=i64::MAX, error("ERR numids must be a positive integer"))?
-                    as usize;
+                let count = args.positive_or(error("ERR numids must be a positive integer"))?;
                 words = Some(
-                    Some(args.take(count))
-                        .filter(|taken| taken.len() == count)
-                        .ok_or(error("ERR number of IDs doesn't match numids"))?,
+                    args.take_exactly(count, error("ERR number of IDs doesn't match numids"))?,
                 );
             }
             (b"RETRYCOUNT", 1..) => {
-                deliveries = Some(
-                    u64::try_from(args.int()?)
-                        .or(Err(error("ERR Invalid RETRYCOUNT value, must be >= 0")))?,
-                )
+                deliveries =
+                    Some(args.unsigned(error("ERR Invalid RETRYCOUNT value, must be >= 0"))?)
             }
             (b"FORCE", _) => forces = true,
             _ => {

@@ -1,18 +1,12 @@
-//! `XGROUP`, and what the commands that change a group log.
+//! `XGROUP`.
 
+use super::open_group::OpenGroup;
 use super::{no_such_group, parse_bound, parse_id};
 use crate::commands::prelude::*;
-use crate::commands::table::KeyFlags;
-use crate::keyspace::{Guard, Unit};
+use crate::keyspace::Unit;
 use crate::types::Stream;
-use crate::types::stream::{ConsumerId, Group, Pending, StreamId};
 
-const fn row(
-    name: &'static str,
-    arity: i32,
-    handler: fn(&mut Context, &mut Args) -> Outcome,
-    effect: KeyFlags,
-) -> Command {
+const fn row(name: &'static str, arity: i32, handler: Handler, effect: KeyFlags) -> Command {
     Command::write(name, arity, handler).keys(KeySpec::at(2, RW | effect))
 }
 
@@ -35,106 +29,18 @@ pub const FAMILY: Family = super::family(&[Command::container(
 .doc("", "Manage consumer groups.")]);
 
 const KEY_REQUIRED: CommandError = error(
-    "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want to use the MKSTREAM option to create \
-     an empty stream automatically.",
+    "ERR The XGROUP subcommand requires the key to exist. Note \
+     that for CREATE you may want to use the MKSTREAM option to \
+     create an empty stream automatically.",
 );
 
-/// A stream that is open for changes to one of its groups.
-pub(super) struct OpenGroup<'u, 'k> {
-    pub stream: Guard<'u, 'k, Stream>,
-    pub key: Key<'u>,
-    pub name: &'u [u8],
-}
-
-impl<'u, 'k> OpenGroup<'u, 'k> {
-    fn existing(db: &'u mut Unit<'k>, key: Key<'u>, name: &'u [u8]) -> Outcome<Self> {
-        let stream = db.get_mut::<Stream>(key)?.ok_or(KEY_REQUIRED)?;
-        stream.groups.get(name).ok_or_else(|| no_such_group(key, name))?;
-        Ok(Self { stream, key, name })
-    }
-
-    pub fn group(&self) -> &Group {
-        self.stream.groups.get(self.name).expect("the group was checked")
-    }
-
-    pub fn edit<R>(
-        &mut self,
-        edit: impl FnOnce(&mut Group, &crate::types::stream::Entries) -> R,
-    ) -> R {
-        let Stream { entries, groups, .. } = self.stream.edit();
-        edit(&mut groups.get_mut(self.name).expect("the group was checked"), entries)
-    }
-
-    /// Finds or creates a consumer, which is seen at `now`.
-    pub fn consumer(&mut self, consumer: &[u8], now: i64) -> ConsumerId {
-        let (id, is_new) = self.edit(|group, _| {
-            let (id, is_new) = group.add_consumer(consumer, now);
-            group.consumer_mut(id).seen_at = now;
-            (id, is_new)
-        });
-        if is_new {
-            self.stream.changed_quietly(Event::stream("xgroup-createconsumer"));
-            self.stream.log(&[b"XGROUP", b"CREATECONSUMER", self.key.bytes, self.name, consumer]);
-        }
-        id
-    }
-
-    /// Records that `ids` have become pending as the group now has them.
-    pub fn log_claims(&mut self, consumer: &[u8], ids: &[StreamId]) {
-        if !ids.is_empty() {
-            self.stream.changed_quietly(Event::NONE);
-        }
-        if !self.stream.is_logging() {
-            return;
-        }
-        let claims: Vec<(String, Pending)> = ids
-            .iter()
-            .filter_map(|&id| Some((id.to_string(), self.group().pending(id)?)))
-            .collect();
-        for alike in claims.chunk_by(|a, b| a.1 == b.1) {
-            let (time, count) =
-                (alike[0].1.delivered_at.to_string(), alike[0].1.deliveries.to_string());
-            let mut words = vec![b"XCLAIM", self.key.bytes, self.name, consumer, b"0"];
-            words.extend(alike.iter().map(|(id, _)| id.as_bytes()));
-            words.extend([
-                b"TIME",
-                time.as_bytes(),
-                b"RETRYCOUNT",
-                count.as_bytes(),
-                b"FORCE",
-                b"JUSTID",
-            ]);
-            self.stream.log(&words);
-        }
-    }
-
-    /// Records that `ids` have left the pending list.
-    pub fn log_dropped(&mut self, ids: &[StreamId]) {
-        for id in ids {
-            self.stream.changed_quietly(Event::NONE);
-            id.with_text(|id| self.stream.log(&[b"XACK", self.key.bytes, self.name, id]));
-        }
-    }
-
-    /// Records the group's place in the stream.
-    pub fn log_position(&mut self) {
-        self.stream.changed_quietly(Event::NONE);
-        if self.stream.is_logging() {
-            let (id, read) = (
-                self.group().last_delivered.to_string(),
-                self.group().entries_read.map_or(-1, |read| read as i64).to_string(),
-            );
-            self.stream.log(&[
-                b"XGROUP",
-                b"SETID",
-                self.key.bytes,
-                self.name,
-                id.as_bytes(),
-                b"ENTRIESREAD",
-                read.as_bytes(),
-            ]);
-        }
-    }
+fn open_existing<'u, 'k>(
+    db: &'u mut Unit<'k>,
+    key: Key<'u>,
+    name: &'u [u8],
+) -> Outcome<OpenGroup<'u, 'k>> {
+    let stream = db.get_mut::<Stream>(key)?.ok_or(KEY_REQUIRED)?;
+    OpenGroup::of(stream, key, name).ok_or_else(|| no_such_group(key, name))
 }
 
 /// `CREATE` and `SETID`.
@@ -189,7 +95,7 @@ fn destroy(cx: &mut Context, args: &mut Args) -> Outcome {
 fn createconsumer(cx: &mut Context, args: &mut Args) -> Outcome {
     let now = cx.db.now() as i64;
     let (mut open, consumer) =
-        (OpenGroup::existing(&mut cx.db, args.key()?, args.bytes()?)?, args.bytes()?);
+        (open_existing(&mut cx.db, args.key()?, args.bytes()?)?, args.bytes()?);
     let is_new = open.group().find_consumer(consumer).is_none();
     if is_new {
         open.consumer(consumer, now);
@@ -200,7 +106,7 @@ fn createconsumer(cx: &mut Context, args: &mut Args) -> Outcome {
 
 fn delconsumer(cx: &mut Context, args: &mut Args) -> Outcome {
     let (mut open, consumer) =
-        (OpenGroup::existing(&mut cx.db, args.key()?, args.bytes()?)?, args.bytes()?);
+        (open_existing(&mut cx.db, args.key()?, args.bytes()?)?, args.bytes()?);
     let pending = open.edit(|group, _| group.remove_consumer(consumer));
     if pending.is_some() {
         open.stream.changed_quietly(Event::stream("xgroup-delconsumer"));

@@ -3,7 +3,7 @@
 use larder_resp::Reply;
 
 use super::claim::owner_name;
-use super::write::retention;
+
 use super::{no_such_group, write_all, write_entries, write_entry, write_id};
 use crate::commands::prelude::*;
 use crate::types::Stream;
@@ -20,7 +20,7 @@ pub const FAMILY: Family = super::family(&[Command::container(
         Command::read("groups", 3, groups).keys(KEY).doc("key", "Describe a stream's groups."),
         Command::read("consumers", 4, consumers)
             .keys(KEY)
-            .tips("nondeterministic_output")
+            .tips(UNREPEATABLE)
             .doc("key group", "Describe a group's consumers."),
     ],
 )
@@ -39,7 +39,7 @@ fn stream(cx: &mut Context, args: &mut Args) -> Outcome {
         _ => return Err(args.bad_subcommand()),
     };
     let (Stream { entries, groups, producers }, reply) = (&*stream, &mut cx.reply);
-    let retention = retention(&stream, &cx.config);
+    let retention = stream.retention(&cx.config);
     let remembered = producers.iter().map(|(_, producer)| {
         producer.messages().filter(|(_, id)| id.ms > retention.cutoff(now)).count()
     });

@@ -1,8 +1,11 @@
 //! Stream commands.
 
 pub mod claim;
+mod delivery;
 pub mod groups;
+pub mod idempotence;
 pub mod info;
+mod open_group;
 pub mod read;
 pub mod remove;
 pub mod write;
@@ -10,8 +13,7 @@ pub mod write;
 use larder_resp::Reply;
 
 use super::prelude::*;
-use crate::keyspace::{Guard, Unit};
-use crate::types::Stream;
+
 use crate::types::stream::{Entry, References, StreamId};
 
 const INVALID_ID: CommandError =
@@ -102,17 +104,6 @@ fn no_such_group(key: Key, group: &[u8]) -> CommandError {
     ]
     .concat()
     .into()
-}
-
-/// Opens a stream that must have `group`.
-fn open_with_group<'u, 'k>(
-    db: &'u mut Unit<'k>,
-    key: Key<'u>,
-    group: &[u8],
-) -> Outcome<Guard<'u, 'k, Stream>> {
-    db.get_mut::<Stream>(key)?
-        .filter(|stream| stream.groups.get(group).is_some())
-        .ok_or_else(|| no_such_key_or_group(key, group, ""))
 }
 
 #[inline]

@@ -1,15 +1,14 @@
 //! Reading streams, alone or as a member of a group.
 
-use larder_resp::{Reply, Request};
+use larder_resp::Request;
 
-use super::groups::OpenGroup;
-use super::{
-    no_such_key_or_group, parse_id, range_end, range_start, write_entries, write_entry, write_id,
-};
+use super::delivery::Delivery;
+use super::open_group::OpenGroup;
+use super::{no_such_key_or_group, parse_id, range_end, range_start, write_entries};
 use crate::commands::prelude::*;
-use crate::commands::table::{Find, KeyFlags};
+use crate::commands::table::Find;
 use crate::types::Stream;
-use crate::types::stream::{ConsumerId, Entries, Group, Pending, StreamId};
+use crate::types::stream::StreamId;
 
 const fn after_streams(from: isize) -> KeySpec {
     KeySpec::after("STREAMS", from, RO | ACCESS).finding(Find::Range {
@@ -21,7 +20,9 @@ const fn after_streams(from: isize) -> KeySpec {
 
 pub const FAMILY: Family = super::family(&[
     Command::read("xlen", 2, xlen).flags(FAST).key(RO).doc("key", "Count a stream's entries."),
-    Command::read("xrange", -4, |cx, args| xrange(cx, args, false)).key(RO | ACCESS).doc("key start end [COUNT count]", "Read entries between two IDs."),
+    Command::read("xrange", -4, |cx, args| xrange(cx, args, false))
+        .key(RO | ACCESS)
+        .doc("key start end [COUNT count]", "Read entries between two IDs."),
     Command::read("xrevrange", -4, |cx, args| xrange(cx, args, true))
         .key(RO | ACCESS)
         .doc("key end start [COUNT count]", "Read entries between two IDs, newest first."),
@@ -29,11 +30,19 @@ pub const FAMILY: Family = super::family(&[
         .flags(BLOCKING)
         .keys(after_streams(1))
         .key_finder(stream_keys)
-        .doc("[COUNT count] [BLOCK milliseconds] STREAMS key... id...", "Read what follows given IDs, or wait for it."),
-    Command::write("xreadgroup", -7, |cx, args| xread(cx, args, true)).flags(BLOCKING).keys(after_streams(4)).key_finder(stream_keys).doc(
-        "GROUP group consumer [COUNT count] [BLOCK milliseconds] [CLAIM min-idle-time] [NOACK] STREAMS key... id...",
-        "Take entries as one of a group's consumers, or wait for them.",
-    ),
+        .doc(
+            "[COUNT count] [BLOCK milliseconds] STREAMS key... id...",
+            "Read what follows given IDs, or wait for it.",
+        ),
+    Command::write("xreadgroup", -7, |cx, args| xread(cx, args, true))
+        .flags(BLOCKING)
+        .keys(after_streams(4))
+        .key_finder(stream_keys)
+        .doc(
+            "GROUP group consumer [COUNT count] [BLOCK milliseconds] [CLAIM \
+             min-idle-time] [NOACK] STREAMS key... id...",
+            "Take entries as one of a group's consumers, or wait for them.",
+        ),
 ]);
 
 /// Steps over the options, since a group or consumer may be named `STREAMS`.
@@ -111,7 +120,11 @@ impl<'a> Options<'a> {
                 (b"STREAMS", left @ 1..) if left % 2 == 1 => {
                     let (name, ids) =
                         (args.command().name, if in_group { " or '>'" } else { ", '+', or '$'" });
-                    return Err(format!("ERR Unbalanced '{name}' list of streams: for each stream key an ID{ids} must be specified.").into());
+                    return Err(format!(
+                        "ERR Unbalanced '{name}' list of streams: for each \
+                         stream key an ID{ids} must be specified."
+                    )
+                    .into());
                 }
                 (b"STREAMS", 1..) if in_group && options.member.is_none() => {
                     return Err(error("ERR Missing GROUP option for XREADGROUP"));
@@ -154,16 +167,20 @@ fn place(cx: &mut Context, key: Key, id: &[u8], options: &Options) -> Outcome<Pl
         (_, Some((group, _))) if stream.is_none_or(|stream| stream.groups.get(group).is_none()) => {
             Err(no_such_key_or_group(key, group, " in XREADGROUP with GROUP option"))
         }
-        (&[sign @ (b'$' | b'+')], Some(_)) => Err(format!(
-            "ERR The {0} ID is meaningless in the context of XREADGROUP: you want to read the history of this consumer by specifying \
-             a proper ID, or use the > ID to get new messages. The {0} ID would just return an empty result set.",
-            char::from(sign)
+        (b"$" | b"+", Some(_)) => Err(format!(
+            "ERR The {0} ID is meaningless in the context of XREADGROUP: you want to read the \
+             history of this consumer by specifying a proper ID, or use the > ID to get new \
+             messages. The {0} ID would just return an empty result set.",
+            id.escape_ascii()
         )
         .into()),
         (b"$", None) => Ok(Place::After(last_id)),
         (b"+", None) => Ok(Place::Last(last_id)),
         (b">", Some(_)) => Ok(Place::Undelivered),
-        (b">", None) => Err(error("ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> <consumer> option.")),
+        (b">", None) => Err(error(
+            "ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> \
+             <consumer> option.",
+        )),
         _ => parse_id(id, 0).map(Place::After),
     }
 }
@@ -171,46 +188,31 @@ fn place(cx: &mut Context, key: Key, id: &[u8], options: &Options) -> Outcome<Pl
 fn xread(cx: &mut Context, args: &mut Args, in_group: bool) -> Outcome {
     let options = Options::parse(cx, args, in_group)?;
     let keys = args.keys(args.remaining() / 2)?;
-    let places = keys
-        .iter()
-        .zip(args.rest())
-        .map(|(&key, id)| place(cx, key, id, &options))
-        .collect::<Outcome<Vec<_>>>()?;
-    let (start, mut served, now) = (cx.reply.mark(), 0, cx.db.now() as i64);
-    let mut next_claim = options.claim_after.map(|millis| now.saturating_add(millis));
+    let places = keys.iter().zip(args.rest()).map(|(&key, id)| place(cx, key, id, &options));
+    let places = places.collect::<Outcome<Vec<_>>>()?;
+    let (count, now) = (options.count.unwrap_or(usize::MAX), cx.db.now() as i64);
+    let (start, mut served, mut next_claim) = (cx.reply.mark(), 0, None);
     for (&key, &place) in keys.iter().zip(&places) {
         let mark = cx.reply.mark();
         if !cx.reply.is_resp3() {
             cx.reply.array(2);
         }
         cx.reply.bulk(key.bytes);
-        let has_reply = match options.member {
-            Some((name, consumer)) => {
-                let mut open =
-                    OpenGroup { stream: super::open_with_group(&mut cx.db, key, name)?, key, name };
-                let has_reply =
-                    read_as_member(&mut open, &mut cx.reply, consumer, place, &options, now);
-                if let (Some(next), Some(millis)) = (&mut next_claim, options.claim_after) {
-                    let oldest = claimable(open.group(), &open.stream.entries, i64::MAX).next();
-                    *next = oldest.map_or(*next, |(_, pending)| {
-                        pending.delivered_at.saturating_add(millis).min(*next)
-                    });
+        let has_reply = if let Some((group, consumer)) = options.member {
+            let Options { no_ack, claim_after, .. } = options;
+            let delivery = Delivery { consumer, count, no_ack, claim_after, now };
+            let mut open = OpenGroup::new(&mut cx.db, key, group)?;
+            let has_reply = match place {
+                Place::After(id) => {
+                    delivery.write_history(&mut open, id, &mut cx.reply);
+                    true
                 }
-                has_reply
-            }
-            None => cx
-                .db
-                .lookup(key, Lookup::Silent)
-                .map(|item| item.typed::<Stream>())
-                .transpose()?
-                .is_some_and(|stream| {
-                    read_alone(
-                        &stream.entries,
-                        &mut cx.reply,
-                        place,
-                        options.count.unwrap_or(usize::MAX),
-                    ) > 0
-                }),
+                _ => delivery.write_new(&mut open, &mut cx.reply) > 0,
+            };
+            next_claim = next_claim.into_iter().chain(delivery.next_claim(&open)).min();
+            has_reply
+        } else {
+            read_alone(cx, key, place, count)? > 0
         };
         if has_reply { served += 1 } else { cx.reply.truncate(mark) }
     }
@@ -219,136 +221,41 @@ fn xread(cx: &mut Context, args: &mut Args, in_group: bool) -> Outcome {
             if header.is_resp3() { header.map(served) } else { header.array(served) }
         }),
         Some(deadline) if cx.can_block() => {
-            // When it runs again, `$` and `+` must still mean what they do now.
-            let mut request: Request = args.words().take(args.len() - keys.len()).collect();
-            for place in places {
-                match place {
-                    Place::After(id) | Place::Last(id) => id.with_text(|id| request.push(id)),
-                    Place::Undelivered => request.push(b">"),
-                }
-            }
-            let retry_at = next_claim.map(|time| time.max(now) as u64);
-            cx.block(
-                args,
-                Block {
-                    wakes_on_removal: in_group,
-                    request: Some(request),
-                    retry_at,
-                    ..Block::on(&keys, Type::Stream, deadline)
-                },
-            );
+            let block = Block {
+                wakes_on_removal: in_group,
+                request: Some(with_fixed_places(args, &places)),
+                retry_at: next_claim.map(|time| time.max(now) as u64),
+                ..Block::on(&keys, Type::Stream, deadline)
+            };
+            cx.block(args, block);
         }
         _ => cx.reply.null_array(),
     }
     Ok(())
 }
 
-fn read_alone(entries: &Entries, reply: &mut Reply, place: Place, count: usize) -> usize {
-    match place {
+/// Writes an array of entries, and gives its length. The key has been looked up before.
+fn read_alone(cx: &mut Context, key: Key, place: Place, count: usize) -> Outcome<usize> {
+    let Some(item) = cx.db.lookup(key, Lookup::Silent) else { return Ok(0) };
+    let (entries, reply) = (&item.typed::<Stream>()?.entries, &mut cx.reply);
+    Ok(match place {
         Place::After(id) => id.next().map_or(0, |start| {
             write_entries(reply, entries.range(start, StreamId::MAX).take(count))
         }),
         _ => write_entries(reply, entries.range_back(StreamId::MIN, StreamId::MAX).take(1)),
-    }
+    })
 }
 
-/// Pending entries that were released, or last delivered no later than `cutoff`, idlest first.
-fn claimable(
-    group: &Group,
-    entries: &Entries,
-    cutoff: i64,
-) -> impl Iterator<Item = (StreamId, Pending)> {
-    let idle = group
-        .pending_by_idleness()
-        .take_while(move |(_, pending)| pending.owner.is_none() || pending.delivered_at <= cutoff);
-    idle.filter(|&(id, _)| entries.get(id).is_some())
-}
-
-impl Pending {
-    /// The same entry, delivered once more.
-    pub(super) fn redelivered(self, owner: ConsumerId, now: i64) -> Self {
-        Self {
-            owner: Some(owner),
-            delivered_at: now,
-            deliveries: self.deliveries.saturating_add(1).min(i64::MAX as u64),
+/// The request to run after a wait, when `$` and `+` must still mean what they do now.
+fn with_fixed_places(args: &Args, places: &[Place]) -> Request {
+    let mut request: Request = args.words().take(args.len() - places.len()).collect();
+    for place in places {
+        match place {
+            Place::After(id) | Place::Last(id) => id.with_text(|id| request.push(id)),
+            Place::Undelivered => request.push(b">"),
         }
     }
-}
-
-/// Writes the array of entries, and tells whether it belongs in the reply.
-fn read_as_member(
-    open: &mut OpenGroup,
-    reply: &mut Reply,
-    consumer: &[u8],
-    place: Place,
-    options: &Options,
-    now: i64,
-) -> bool {
-    let (owner, count, mark) =
-        (open.consumer(consumer, now), options.count.unwrap_or(usize::MAX), reply.mark());
-    let last_delivered = open.group().last_delivered;
-    let (mut delivered, mut len) = (Vec::new(), 0);
-    open.edit(|group, entries| {
-        let again: Vec<StreamId> = match (place, options.claim_after) {
-            (Place::After(id), _) => id
-                .next()
-                .into_iter()
-                .flat_map(|start| group.consumer(owner).pending_from(start))
-                .take(count)
-                .collect(),
-            (_, Some(millis)) => {
-                claimable(group, entries, now - millis).map(|(id, _)| id).take(count).collect()
-            }
-            (_, None) => Vec::new(),
-        };
-        let is_history = matches!(place, Place::After(_));
-        let write = |reply: &mut Reply, entry, idle: i64, deliveries: u64| {
-            let shows_claims = !is_history && options.claim_after.is_some();
-            write_entry(reply, &entry, 2 * usize::from(shows_claims));
-            if shows_claims {
-                reply.int(idle.max(0));
-                reply.int(deliveries as i64);
-            }
-        };
-        len = again.len();
-        for id in again {
-            if let Some((entry, pending)) = entries.get(id).zip(group.pending(id)) {
-                write(reply, entry, now - pending.delivered_at, pending.deliveries);
-                group.set_pending(id, pending.redelivered(owner, now));
-                delivered.push(id);
-            } else {
-                reply.array(2);
-                write_id(reply, id);
-                reply.null_array();
-            }
-        }
-        let start = last_delivered.next().filter(|_| !is_history);
-        for entry in start
-            .into_iter()
-            .flat_map(|start| entries.range(start, StreamId::MAX))
-            .take(count - len)
-        {
-            group.advance(entry.id, entries);
-            if !options.no_ack {
-                group.set_pending(
-                    entry.id,
-                    Pending { owner: Some(owner), delivered_at: now, deliveries: 1 },
-                );
-                delivered.push(entry.id);
-            }
-            write(reply, entry, 0, 0);
-            len += 1;
-        }
-        if !is_history && !delivered.is_empty() {
-            group.consumer_mut(owner).active_at = now;
-        }
-    });
-    reply.insert(mark, |header| header.array(len));
-    open.log_claims(consumer, &delivered);
-    if open.group().last_delivered != last_delivered {
-        open.log_position();
-    }
-    len > 0 || matches!(place, Place::After(_))
+    request
 }
 
 #[cfg(test)]

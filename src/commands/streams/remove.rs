@@ -67,14 +67,12 @@ fn delete(cx: &mut Context, key: Key, group: Option<&[u8]>, args: &mut Args) -> 
     while let Some(keyword) = args.keyword() {
         match keyword.upper() {
             b"IDS" if !args.is_done() => {
-                let count = args.int_in_or(
-                    1..=i64::MAX,
-                    error("ERR Number of IDs must be a positive integer"),
-                )? as usize;
-                let taken = Some(args.take(count)).filter(|taken| taken.len() == count);
-                words = Some(taken.ok_or(error(
-                    "ERR The `numids` parameter must match the number of arguments",
-                ))?);
+                let count =
+                    args.positive_or(error("ERR Number of IDs must be a positive integer"))?;
+                words = Some(args.take_exactly(
+                    count,
+                    error("ERR The `numids` parameter must match the number of arguments"),
+                )?);
             }
             name if references.is_none() => {
                 references = Some(references_named(name).ok_or(SYNTAX)?)

@@ -1,25 +1,24 @@
 //! Adding to a stream, trimming it, and setting its counters.
 
-use twox_hash::XxHash3_128;
-
-use super::{parse_id, references_named, write_id};
+use super::idempotence::{Naming, content_name};
+use super::{INVALID_ID, parse_id, parse_number, references_named, write_id};
 use crate::commands::prelude::*;
 use crate::config::Config;
 use crate::keyspace::Guard;
 use crate::types::Stream;
-use crate::types::stream::{Entries, NodeLimits, References, Retention, StreamId, Threshold, Trim};
+use crate::types::stream::{Entries, NodeLimits, References, StreamId, Threshold, Trim};
 
 pub const FAMILY: Family = super::family(&[
     Command::write("xadd", -5, xadd)
         .flags(DENY_OOM | FAST)
         .key(RW | UPDATE)
-        .tips("nondeterministic_output")
+        .tips(UNREPEATABLE)
         .doc(
             "key [NOMKSTREAM] [KEEPREF|DELREF|ACKED] [IDMPAUTO producer|IDMP producer message] \
-         [<MAXLEN|MINID> [=|~] threshold [LIMIT count]] <*|id> <field value>...",
+             [<MAXLEN|MINID> [=|~] threshold [LIMIT count]] <*|id> <field value>...",
             "Add an entry to a stream.",
         ),
-    Command::write("xtrim", -4, xtrim).key(RW | DELETE).tips("nondeterministic_output").doc(
+    Command::write("xtrim", -4, xtrim).key(RW | DELETE).tips(UNREPEATABLE).doc(
         "key <MAXLEN|MINID> [=|~] threshold [LIMIT count] [KEEPREF|DELREF|ACKED]",
         "Delete a stream's oldest entries.",
     ),
@@ -27,14 +26,6 @@ pub const FAMILY: Family = super::family(&[
         "key last-id [ENTRIESADDED count] [MAXDELETEDID id]",
         "Set a stream's last ID and counters.",
     ),
-    Command::write("xcfgset", -2, xcfgset).flags(FAST).key(RW | UPDATE).doc(
-        "key [IDMP-DURATION seconds] [IDMP-MAXSIZE count]",
-        "Set how much a stream remembers of idempotent producers.",
-    ),
-    Command::write("xidmprecord", 5, xidmprecord)
-        .flags(DENY_OOM | FAST)
-        .key(RW | UPDATE)
-        .doc("key producer message id", "Record that a producer's message became an entry."),
 ]);
 
 #[derive(Clone, Copy)]
@@ -44,19 +35,42 @@ enum NewId {
     Exact(StreamId),
 }
 
+impl NewId {
+    /// Reads any form but `*`.
+    fn parse(word: &[u8]) -> Outcome<Self> {
+        match word.strip_suffix(b"-*") {
+            Some(ms) => parse_number(ms).map(Self::AutoSequence).ok_or(INVALID_ID),
+            None => parse_id(word, 0).map(Self::Exact),
+        }
+    }
+}
+
+/// Reads what follows `MAXLEN` or `MINID`.
+fn parse_trim(strategy: &[u8], args: &mut Args) -> Outcome<Trim> {
+    let approximate = args.remaining() > 1 && !args.eat("=") && args.eat("~");
+    let threshold = match strategy {
+        b"MINID" => Threshold::MinId(parse_id(args.bytes()?, 0)?),
+        _ => Threshold::MaxLen(args.unsigned(error("ERR The MAXLEN argument must be >= 0."))?),
+    };
+    Ok(Trim { threshold, approximate, limit: 0 })
+}
+
+/// The most entries that an approximate trim deletes, unless it has a `LIMIT`.
+fn default_limit(config: &Config) -> u64 {
+    match config.stream_node_max_entries {
+        0 => 10_000,
+        per_node => per_node.min(10_000) as u64 * 100,
+    }
+}
+
 /// The options of `XADD` and `XTRIM`.
 #[derive(Default)]
 struct Options<'a> {
     trim: Option<Trim>,
     references: Option<References>,
     must_exist: bool,
-    /// The producer, and its name for the message unless the content stands for that.
-    idempotence: Option<(&'a [u8], Option<&'a [u8]>)>,
+    naming: Option<Naming<'a>>,
     id: Option<NewId>,
-}
-
-fn non_empty<'a>(word: &'a [u8], complaint: &str) -> Outcome<&'a [u8]> {
-    if word.is_empty() { Err(format!("ERR {complaint}").into()) } else { Ok(word) }
 }
 
 impl<'a> Options<'a> {
@@ -74,72 +88,29 @@ impl<'a> Options<'a> {
                 (b"*", _) if is_xadd => options.id = Some(NewId::Auto),
                 (b"MAXLEN" | b"MINID", 1..) if options.trim.is_some() => {
                     return Err(error(
-                        "ERR syntax error, MAXLEN and MINID options at the same time are not compatible",
+                        "ERR syntax error, MAXLEN and MINID options at the \
+                         same time are not compatible",
                     ));
                 }
-                (name @ (b"MAXLEN" | b"MINID"), left @ 1..) => {
-                    let approximate = left > 1 && !args.eat("=") && args.eat("~");
-                    let threshold = match name {
-                        b"MINID" => Threshold::MinId(parse_id(args.bytes()?, 0)?),
-                        _ => Threshold::MaxLen(
-                            args.int()?
-                                .try_into()
-                                .or(Err(error("ERR The MAXLEN argument must be >= 0.")))?,
-                        ),
-                    };
-                    options.trim = Some(Trim { threshold, approximate, limit: 0 });
+                (name @ (b"MAXLEN" | b"MINID"), 1..) => {
+                    options.trim = Some(parse_trim(name, args)?)
                 }
                 (b"LIMIT", 1..) => {
-                    limit = Some(
-                        u64::try_from(args.int()?)
-                            .or(Err(error("ERR The LIMIT argument must be >= 0.")))?,
-                    )
+                    limit = Some(args.unsigned(error("ERR The LIMIT argument must be >= 0."))?)
                 }
                 (name, _) if options.references.is_none() && references_named(name).is_some() => {
                     options.references = references_named(name)
                 }
                 _ if !is_xadd => return Err(SYNTAX),
                 (b"NOMKSTREAM", _) => options.must_exist = true,
-                (b"IDMPAUTO", 1..) | (b"IDMP", 2..) if options.idempotence.is_some() => {
+                (b"IDMPAUTO", 1..) | (b"IDMP", 2..) if options.naming.is_some() => {
                     return Err(error("ERR syntax error, IDMP/IDMPAUTO specified multiple times"));
                 }
-                (b"IDMPAUTO", 1..) => {
-                    options.idempotence = Some((
-                        non_empty(
-                            args.bytes()?,
-                            "syntax error, IDMPAUTO requires a non-empty producer ID",
-                        )?,
-                        None,
-                    ));
-                }
-                (b"IDMP", 2..) => {
-                    let producer = non_empty(
-                        args.bytes()?,
-                        "syntax error, IDMP requires a non-empty producer ID",
-                    )?;
-                    options.idempotence = Some((
-                        producer,
-                        Some(non_empty(
-                            args.bytes()?,
-                            "syntax error, IDMP requires a non-empty idempotent ID",
-                        )?),
-                    ));
-                }
-                _ => {
-                    options.id = Some(match keyword.raw.strip_suffix(b"-*") {
-                        Some(ms) => {
-                            NewId::AutoSequence(super::parse_number(ms).ok_or(super::INVALID_ID)?)
-                        }
-                        None => NewId::Exact(parse_id(keyword.raw, 0)?),
-                    });
-                }
+                (b"IDMPAUTO", 1..) => options.naming = Some(Naming::parse_auto(args)?),
+                (b"IDMP", 2..) => options.naming = Some(Naming::parse(args)?),
+                _ => options.id = Some(NewId::parse(keyword.raw)?),
             }
         }
-        let default_limit = if config.stream_node_max_entries == 0 {
-            10_000
-        } else {
-            config.stream_node_max_entries.min(10_000) as u64 * 100
-        };
         match (&mut options.trim, limit) {
             (None, Some(1..)) => {
                 return Err(error(
@@ -151,7 +122,9 @@ impl<'a> Options<'a> {
                     "ERR syntax error, XTRIM must be called with a trimming strategy",
                 ));
             }
-            (Some(trim), _) if trim.approximate => trim.limit = limit.unwrap_or(default_limit),
+            (Some(trim), _) if trim.approximate => {
+                trim.limit = limit.unwrap_or(default_limit(config))
+            }
             (_, None) => {}
             // Redis leaves a LIMIT beside the exact threshold that it logs, and then ignores it.
             _ if is_replay => {}
@@ -165,32 +138,28 @@ impl<'a> Options<'a> {
     }
 }
 
-/// Trims, and logs it by the length that is left, which does not depend on the layout of nodes.
+/// Trims, and logs it in a form that does not depend on the layout of nodes.
 fn trim(stream: &mut Guard<Stream>, key: Key, options: &Options) -> u64 {
+    let Some(trim) = options.trim else { return 0 };
     let references = options.references.unwrap_or_default();
-    let deleted = options.trim.map_or(0, |trim| stream.edit().trim(trim, references));
-    stream.changed(Event::stream("xtrim"), deleted as usize);
-    if deleted > 0 && stream.is_logging() {
+    let trimmed = stream.edit().trim(trim, references);
+    stream.changed(Event::stream("xtrim"), trimmed.count as usize);
+    if trimmed.count > 0 && stream.is_logging() {
         let len = stream.entries.len().to_string();
-        let policy: &[u8] = if references == References::Delete { b"DELREF" } else { b"ACKED" };
-        stream.log(
-            &[b"XTRIM", key.bytes, b"MAXLEN", len.as_bytes(), policy]
-                [..4 + usize::from(references != References::Keep)],
-        );
+        let by_length = [b"XTRIM", key.bytes, b"MAXLEN", len.as_bytes()];
+        match (references, trimmed.last_chosen) {
+            // Where entries are spared, a trim by length stops at a node that a trim by ID passes.
+            (References::Respect, Some(last)) => match last.next() {
+                Some(min) => {
+                    min.with_text(|min| stream.log(&[b"XTRIM", key.bytes, b"MINID", min, b"ACKED"]))
+                }
+                None => stream.log(&[b"XTRIM", key.bytes, b"MAXLEN", b"0", b"ACKED"]),
+            },
+            (References::Delete, _) => stream.log(&[&by_length[..], &[b"DELREF"]].concat()),
+            _ => stream.log(&by_length),
+        }
     }
-    deleted
-}
-
-pub(super) fn retention(stream: &Stream, config: &Config) -> Retention {
-    stream.producers.retention.unwrap_or(Retention::configured(config))
-}
-
-/// Names a message by its content, whatever the order of its fields.
-fn content_name(fields: &[&[u8]]) -> [u8; 16] {
-    let pair_hash = |[name, value]: &[&[u8]; 2]| {
-        XxHash3_128::oneshot_with_seed(XxHash3_128::oneshot(name) as u64, value)
-    };
-    fields.as_chunks().0.iter().map(pair_hash).fold(0, u128::wrapping_add).to_le_bytes()
+    trimmed.count
 }
 
 fn xadd(cx: &mut Context, args: &mut Args) -> Outcome {
@@ -199,7 +168,7 @@ fn xadd(cx: &mut Context, args: &mut Args) -> Outcome {
     let fields: Vec<&[u8]> = args.rest().collect();
     let new_id = match options.id {
         Some(NewId::Exact(_) | NewId::AutoSequence(_))
-            if options.idempotence.is_some() && !is_replay =>
+            if options.naming.is_some() && !is_replay =>
         {
             return Err(error(
                 "ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs",
@@ -218,12 +187,11 @@ fn xadd(cx: &mut Context, args: &mut Args) -> Outcome {
         return Ok(());
     }
 
-    let retention = retention(&stream, &cx.config);
-    let content = matches!(options.idempotence, Some((_, None)))
-        .then(|| content_name(&fields))
-        .unwrap_or_default();
+    let retention = stream.retention(&cx.config);
+    let is_unnamed = options.naming.is_some_and(|naming| naming.message.is_none());
+    let content = if is_unnamed { content_name(&fields) } else { [0; 16] };
     let idempotence =
-        options.idempotence.map(|(producer, message)| (producer, message.unwrap_or(&content)));
+        options.naming.map(|naming| (naming.producer, naming.message.unwrap_or(&content)));
     if let Some(earlier) =
         idempotence.and_then(|(producer, message)| stream.producers.find(producer, message))
     {
@@ -254,12 +222,10 @@ fn xadd(cx: &mut Context, args: &mut Args) -> Outcome {
         producers.record(producer, message, id, retention.max_messages);
     }
     if stream.is_logging() {
-        let naming: &[&[u8]] = match options.idempotence {
-            None => &[],
-            Some((producer, None)) => &[b"IDMPAUTO", producer],
-            Some((producer, Some(message))) => &[b"IDMP", producer, message],
-        };
-        id.with_text(|id| stream.log(&[&[b"XADD", key.bytes], naming, &[id], &fields].concat()));
+        let naming = options.naming.map(Naming::words).unwrap_or_default();
+        id.with_text(|id| {
+            stream.log(&[&[b"XADD", key.bytes], &naming[..], &[id], &fields].concat())
+        });
     }
     trim(&mut stream, key, &options);
     write_id(&mut cx.reply, id);
@@ -302,10 +268,7 @@ fn xsetid(cx: &mut Context, args: &mut Args) -> Outcome {
     while let Some(keyword) = args.keyword() {
         match keyword.upper() {
             b"ENTRIESADDED" => {
-                added = Some(
-                    u64::try_from(args.int()?)
-                        .or(Err(error("ERR entries_added must be positive")))?,
-                )
+                added = Some(args.unsigned(error("ERR entries_added must be positive"))?)
             }
             b"MAXDELETEDID" => max_deleted = parse_id(args.bytes()?, 0)?,
             _ => return Err(SYNTAX),
@@ -339,67 +302,9 @@ fn xsetid(cx: &mut Context, args: &mut Args) -> Outcome {
     Ok(())
 }
 
-fn xcfgset(cx: &mut Context, args: &mut Args) -> Outcome {
-    let mut stream = cx.db.get_mut::<Stream>(args.key()?)?.ok_or(NO_SUCH_KEY)?;
-    let (mut seconds, mut max_messages) = (None, None);
-    while let Some(keyword) = args.keyword() {
-        let (name, setting, most, unit) = match keyword.upper() {
-            b"IDMP-DURATION" if !args.is_done() => {
-                ("IDMP-DURATION", &mut seconds, 86_400, "seconds")
-            }
-            b"IDMP-MAXSIZE" if !args.is_done() => {
-                ("IDMP-MAXSIZE", &mut max_messages, 10_000, "entries")
-            }
-            _ => return Err(SYNTAX),
-        };
-        if setting.is_some() {
-            return Err(format!("ERR {name} specified multiple times").into());
-        }
-        let value = Some(args.int()? as u64).filter(|value| (1..=most).contains(value));
-        *setting =
-            Some(value.ok_or_else(|| format!("ERR {name} must be between 1 and {most} {unit}"))?);
-    }
-    seconds.or(max_messages).ok_or(error("ERR At least one parameter must be specified"))?;
-    let old = retention(&stream, &cx.config);
-    let new = Retention {
-        seconds: seconds.unwrap_or(old.seconds),
-        max_messages: max_messages.unwrap_or(old.max_messages),
-    };
-    if new != old {
-        let producers = &mut stream.modify(Event::NONE).producers;
-        producers.clear();
-        producers.retention = Some(new).filter(|&new| new != Retention::configured(&cx.config));
-    }
-    cx.reply.ok();
-    Ok(())
-}
-
-fn xidmprecord(cx: &mut Context, args: &mut Args) -> Outcome {
-    let (key, producer, message, id) =
-        (args.key()?, args.bytes()?, args.bytes()?, parse_id(args.bytes()?, 0)?);
-    non_empty(producer, "producer ID must be non-empty")?;
-    non_empty(message, "idempotent ID must be non-empty")?;
-    let mut stream = cx.db.get_mut::<Stream>(key)?.ok_or(NO_SUCH_KEY)?;
-    stream.entries.get(id).ok_or(error("ERR No such message in stream"))?;
-    match stream.producers.find(producer, message) {
-        Some(known) if known == id => {}
-        Some(_) => {
-            return Err(error(
-                "ERR IID already exists for this producer with a different stream ID",
-            ));
-        }
-        None => {
-            let max_messages = retention(&stream, &cx.config).max_messages;
-            stream.modify(Event::NONE).producers.record(producer, message, id, max_messages);
-        }
-    }
-    cx.reply.ok();
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
-    use crate::testing::transcript;
+    use crate::testing::{larder_transcript, transcript};
 
     #[test]
     fn ids_only_rise_and_trimming_keeps_the_newest() {
@@ -422,18 +327,21 @@ mod tests {
     }
 
     #[test]
-    fn a_repeated_message_adds_nothing() {
-        transcript(
+    fn the_log_replays_a_trim_that_spared_entries_in_several_nodes() {
+        let adds: String = (1..=8).map(|ms| format!("XADD log {ms} n 1 => *\n")).collect();
+        larder_transcript(&format!(
             r#"
-            XADD log IDMP p one * n 1        => *
-            XADD log IDMP p one * n 2        => *
-            XADD log IDMPAUTO p * a 1 b 2    => *
-            XADD log IDMPAUTO p * b 2 a 1    => *
-            XLEN log                         => 2
-            XCFGSET log IDMP-MAXSIZE 5       => OK
-            XADD log IDMP p one * n 3        => *
-            XLEN log                         => 3
-            "#,
-        );
+            config appendonly yes
+            config stream-node-max-entries 4
+            {adds}
+            XGROUP CREATE log team 0               => OK
+            XREADGROUP GROUP team w STREAMS log >  => *
+            XACK log team 1 6                      => 2
+            XTRIM log MAXLEN 0 ACKED               => 2
+            DEBUG LOADAOF                          => OK
+            XLEN log                               => 6
+            XRANGE log 6 6                         => []
+            "#
+        ));
     }
 }

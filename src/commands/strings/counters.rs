@@ -7,11 +7,7 @@ use crate::commands::prelude::*;
 use crate::keyspace::Item;
 use crate::number::LongDouble;
 
-const fn counter(
-    name: &'static str,
-    arity: i32,
-    handler: fn(&mut Context, &mut Args) -> Outcome,
-) -> Command {
+const fn counter(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::write(name, arity, handler).flags(DENY_OOM | FAST).key(RW | ACCESS | UPDATE)
 }
 
@@ -235,7 +231,7 @@ fn add_within<N: Number>(
     let new_deadline =
         new_deadline.filter(|_| !(options.keeps_a_deadline && old_deadline.is_some()));
     if new_deadline.is_some_and(|deadline| cx.db.has_passed(deadline as i64)) {
-        cx.db.expire_now(key);
+        cx.db.delete(key);
         return Ok(());
     }
     let text = new.to_string();

@@ -1,7 +1,6 @@
 //! `LCS`.
 
 use crate::commands::prelude::*;
-use crate::keyspace::Item;
 
 pub const FAMILY: Family =
     super::family(&[Command::read("lcs", -3, lcs).keys(KeySpec::range(1, 1, 1, RO | ACCESS)).doc(
@@ -47,7 +46,8 @@ impl Lengths {
     }
 }
 
-/// Runs that the strings share, the last first: where each starts in `a` and in `b`, and its length.
+/// Runs that the strings share, the last first: where each starts in `a` and in `b`, and its
+/// length.
 fn common_runs(a: &[u8], b: &[u8]) -> Vec<(usize, usize, usize)> {
     let (lengths, mut runs) = (Lengths::new(a, b), Vec::<(usize, usize, usize)>::new());
     let (mut i, mut j) = (a.len(), b.len());
@@ -68,11 +68,7 @@ fn common_runs(a: &[u8], b: &[u8]) -> Vec<(usize, usize, usize)> {
 fn lcs(cx: &mut Context, args: &mut Args) -> Outcome {
     let strings = cx
         .db
-        .lookup_many(&args.keys(2)?, Lookup::Read)
-        .into_iter()
-        .map(|item| item.map_or(Ok(&[][..]), Item::string));
-    let strings = strings
-        .collect::<Result<Vec<_>, _>>()
+        .get_strings(&args.keys(2)?)
         .or(Err(error("ERR The specified keys must contain string values")))?;
     let (mut wants_len, mut wants_runs, mut with_lengths, mut shortest) = (false, false, false, 0);
     while let Some(keyword) = args.keyword() {

@@ -122,16 +122,8 @@ fn setrange(cx: &mut Context, args: &mut Args) -> Outcome {
 fn getdel(cx: &mut Context, args: &mut Args) -> Outcome {
     let key = args.key()?;
     reply_string(&mut cx.reply, cx.db.lookup(key, Lookup::Read))?;
-    delete(cx, key);
+    cx.db.delete(key);
     Ok(())
-}
-
-fn delete(cx: &mut Context, key: Key) -> bool {
-    let existed = cx.db.remove(key, Event::DEL);
-    if existed {
-        cx.db.log(&[b"DEL", key.bytes]);
-    }
-    existed
 }
 
 fn delex(cx: &mut Context, args: &mut Args) -> Outcome {
@@ -150,7 +142,7 @@ fn delex(cx: &mut Context, args: &mut Args) -> Outcome {
             .ok_or(error("ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE"))?;
         is_allowed = comparison.holds(Some(value), args.bytes()?)?;
     }
-    let deleted = is_allowed && delete(cx, key);
+    let deleted = is_allowed && cx.db.delete(key);
     cx.reply.flag(deleted);
     Ok(())
 }
@@ -158,7 +150,7 @@ fn delex(cx: &mut Context, args: &mut Args) -> Outcome {
 fn delifeq(cx: &mut Context, args: &mut Args) -> Outcome {
     let (key, expected) = (args.key()?, args.bytes()?);
     let value = cx.db.lookup(key, Lookup::Write).map(Item::string).transpose()?;
-    let deleted = Comparison::EQUAL.holds(value, expected)? && delete(cx, key);
+    let deleted = Comparison::EQUAL.holds(value, expected)? && cx.db.delete(key);
     cx.reply.flag(deleted);
     Ok(())
 }

@@ -4,19 +4,26 @@ use super::condition::Comparison;
 use super::{Jitter, reply_string};
 use crate::commands::keys::expiry::TimeForm;
 use crate::commands::prelude::*;
-use crate::commands::table::{Find, KeyFlags};
+use crate::commands::table::Find;
 use crate::keyspace::Item;
 
 const MANY_SHARDS: &str = "request_policy:multi_shard response_policy:all_succeeded";
 const SET: Event = Event::string("set");
 
 pub const FAMILY: Family = super::family(&[
-    Command::write("set", -3, set).flags(DENY_OOM | BRIEF).key(RW | ACCESS | UPDATE | VARIABLE_FLAGS).key_finder(set_key).doc(
-        "key value [NX|XX|IFEQ value|IFNE value|IFDEQ digest|IFDNE digest] [GET] \
-         [EX seconds|PX milliseconds|EXAT unix-seconds|PXAT unix-milliseconds|KEEPTTL]",
-        "Store a string, over a value of any type.",
-    ),
-    Command::write("setnx", 3, setnx).flags(DENY_OOM | FAST).key(OW | INSERT).doc("key value", "Store a string if the key is absent."),
+    Command::write("set", -3, set)
+        .flags(DENY_OOM | BRIEF)
+        .key(RW | ACCESS | UPDATE | VARIABLE_FLAGS)
+        .key_finder(set_key)
+        .doc(
+            "key value [NX|XX|IFEQ value|IFNE value|IFDEQ digest|IFDNE digest] [GET] \
+             [EX seconds|PX milliseconds|EXAT unix-seconds|PXAT unix-milliseconds|KEEPTTL]",
+            "Store a string, over a value of any type.",
+        ),
+    Command::write("setnx", 3, setnx)
+        .flags(DENY_OOM | FAST)
+        .key(OW | INSERT)
+        .doc("key value", "Store a string if the key is absent."),
     Command::write("setex", 4, |cx, args| set_for(cx, args, TimeForm::SECONDS))
         .flags(DENY_OOM | BRIEF)
         .key(OW | UPDATE)
@@ -25,7 +32,10 @@ pub const FAMILY: Family = super::family(&[
         .flags(DENY_OOM | BRIEF)
         .key(OW | UPDATE)
         .doc("key milliseconds value", "Store a string for some milliseconds."),
-    Command::write("getset", 3, getset).flags(DENY_OOM | FAST).key(RW | ACCESS | UPDATE).doc("key value", "Store a string and return the old one."),
+    Command::write("getset", 3, getset)
+        .flags(DENY_OOM | FAST)
+        .key(RW | ACCESS | UPDATE)
+        .doc("key value", "Store a string and return the old one."),
     Command::write("getex", -2, getex).flags(FAST).key(RW | ACCESS | UPDATE).doc(
         "key [EX seconds|PX milliseconds|EXAT unix-seconds|PXAT unix-milliseconds|PERSIST]",
         "Read a string and change its deadline.",
@@ -44,7 +54,8 @@ pub const FAMILY: Family = super::family(&[
         .keys(KeySpec::counted(1, OW | UPDATE).finding(Find::Counted { step: 2 }))
         .tips(MANY_SHARDS)
         .doc(
-            "numkeys <key value>... [NX|XX] [EX seconds|PX milliseconds|EXAT unix-seconds|PXAT unix-milliseconds|KEEPTTL]",
+            "numkeys <key value>... [NX|XX] [EX seconds|PX milliseconds|EXAT \
+             unix-seconds|PXAT unix-milliseconds|KEEPTTL]",
             "Store several strings at once, with one deadline.",
         ),
 ]);
@@ -150,7 +161,7 @@ impl<'a> Options<'a> {
 /// Stores a string, and logs it free of conditions and with an absolute deadline.
 pub fn store(cx: &mut Context, key: Key, value: &[u8], expiry: Expiry) {
     match expiry {
-        Expiry::At(deadline) if cx.db.has_passed(deadline as i64) => _ = cx.db.expire_now(key),
+        Expiry::At(deadline) if cx.db.has_passed(deadline as i64) => _ = cx.db.delete(key),
         Expiry::At(deadline) => {
             cx.db.set_string(key, value, expiry, SET);
             cx.db.notify(key, Event::EXPIRE);

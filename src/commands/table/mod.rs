@@ -2,12 +2,13 @@
 
 mod command;
 mod key_spec;
+pub mod tip;
 
 use std::ops::{Deref, Range};
 
 use larder_resp::Reply;
 
-pub use command::{Categories, Command, Family, Flags, Reach, category, flag};
+pub use command::{Categories, Command, Family, Flags, Handler, Reach, category, flag};
 pub use key_spec::{Begin, Find, KeyFlags, KeySpec, key_flag};
 
 use super::{Args, Context, Outcome};

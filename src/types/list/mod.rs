@@ -101,7 +101,7 @@ impl List {
         if self.len() == 0 && limits.packs(node.entries().len(), node.len()) {
             *self = Self::Packed(node);
         } else if !node.is_empty() {
-            self.chain().push_node(End::Tail, Node::exact(&[node.entries()], node.len()));
+            self.as_chain().push_node(End::Tail, Node::exact(&[node.entries()], node.len()));
         }
     }
 
@@ -142,8 +142,8 @@ impl List {
             .expect("a list has an element")
     }
 
-    /// Gives `found` the index of each copy of `wanted` among the `most` elements nearest to `from`,
-    /// nearest first, for as long as it returns true.
+    /// Gives `found` the index of each copy of `wanted` among the `most` elements nearest to
+    /// `from`, nearest first, for as long as it returns true.
     pub fn search(
         &self,
         wanted: Element,
@@ -259,12 +259,13 @@ impl List {
             let (size, count) =
                 texts.fold(held, |(size, count), text| (size + text.len(), count + 1));
             if !limits.packs(size, count) {
-                self.chain();
+                self.as_chain();
             }
         }
     }
 
-    fn chain(&mut self) -> &mut Chain {
+    /// Converts a packed list first.
+    fn as_chain(&mut self) -> &mut Chain {
         match self {
             Self::Large(chain) => chain,
             Self::Packed(listpack) => {
@@ -273,7 +274,7 @@ impl List {
                     chain.push_node(End::Tail, Node::exact(&[listpack.entries()], listpack.len()));
                 }
                 *self = Self::Large(chain);
-                self.chain()
+                self.as_chain()
             }
         }
     }

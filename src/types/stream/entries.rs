@@ -194,7 +194,8 @@ impl Entries {
         }
     }
 
-    /// Deletes old entries, and gives their number. If there is a `consent`, it is asked about each.
+    /// Deletes old entries, and gives their number. If there is a `consent`, it is asked about
+    /// each.
     pub(super) fn trim(
         &mut self,
         trim: Trim,

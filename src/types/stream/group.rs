@@ -43,6 +43,12 @@ pub struct Pending {
 type Rank = (i64, u64);
 
 impl Pending {
+    /// The same entry, delivered once more.
+    pub fn redelivered(self, owner: ConsumerId, now: i64) -> Self {
+        let deliveries = self.deliveries.saturating_add(1).min(i64::MAX as u64);
+        Self { owner: Some(owner), delivered_at: now, deliveries }
+    }
+
     fn rank(&self, turn: u64) -> Rank {
         (if self.owner.is_some() { self.delivered_at } else { i64::MIN }, turn)
     }

@@ -16,6 +16,7 @@ pub use node::{Entry, Node};
 pub use producers::{Producers, Retention};
 
 use super::stored::{Form, Stored};
+use crate::config::Config;
 
 /// The parts are separate so that a group can change while entries are being read.
 #[derive(Clone, Default)]
@@ -37,21 +38,35 @@ pub enum References {
     Respect,
 }
 
+pub struct Trimmed {
+    pub count: u64,
+    /// The last entry deleted, if they were chosen one by one for the sake of the groups.
+    pub last_chosen: Option<StreamId>,
+}
+
 impl Stream {
-    /// Deletes old entries, and gives their number.
-    pub fn trim(&mut self, trim: Trim, references: References) -> u64 {
+    /// Deletes old entries.
+    pub fn trim(&mut self, trim: Trim, references: References) -> Trimmed {
         let Self { entries, groups, .. } = self;
-        match references {
-            References::Keep => entries.trim(trim, None),
-            References::Respect => entries.trim(trim, Some(&mut |id| !groups.still_need(id))),
-            References::Delete => {
-                let mut forget = |id| {
-                    groups.forget(id);
-                    true
-                };
-                entries.trim(trim, Some(&mut forget))
-            }
+        if references == References::Keep {
+            return Trimmed { count: entries.trim(trim, None), last_chosen: None };
         }
+        let mut last_chosen = None;
+        let mut consent = |id| {
+            if references == References::Delete {
+                groups.forget(id);
+            } else if groups.still_need(id) {
+                return false;
+            }
+            last_chosen = Some(id);
+            true
+        };
+        Trimmed { count: entries.trim(trim, Some(&mut consent)), last_chosen }
+    }
+
+    /// What `XCFGSET` gave, or else the server's default.
+    pub fn retention(&self, config: &Config) -> Retention {
+        self.producers.retention.unwrap_or(Retention::configured(config))
     }
 }
 

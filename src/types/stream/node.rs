@@ -1,8 +1,8 @@
 //! A run of stream entries in one buffer.
 //!
-//! Nodes end where Redis's do, so approximate trimming agrees with it, but an entry costs about four
-//! bytes beyond its values rather than ten, and is skipped in one step. The buffer starts with the
-//! first entry's field names. Each entry is then three varints (its size and flags, and the two
+//! Nodes end where Redis's do, so approximate trimming agrees with it, but an entry costs about
+//! four bytes beyond its values rather than ten, and is skipped in one step. The buffer starts with
+//! the first entry's field names. Each entry is then three varints (its size and flags, and the two
 //! halves of its ID relative to the node's), followed by its values if it has those same names, or
 //! else by its pair count and pairs. Strings are listpack elements without their trailer.
 

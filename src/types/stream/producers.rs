@@ -86,7 +86,8 @@ impl Producers {
         self.by_name.get(producer)?.by_name.get(message).copied()
     }
 
-    /// Remembers a message that [`find`](Self::find) does not know, in place of the oldest if need be.
+    /// Remembers a message that [`find`](Self::find) does not know, in place of the oldest if need
+    /// be.
     pub fn record(&mut self, name: &[u8], message: &[u8], id: StreamId, max_messages: u64) {
         if self.by_name.get(name).is_none() {
             self.by_name.insert(name.into(), Arc::default());

@@ -1,3 +1,5 @@
+//! Entries, groups and producers together.
+
 use std::collections::BTreeMap;
 
 use super::*;
@@ -42,7 +44,7 @@ fn entries_agree_with_a_model_and_clones_stay_as_they_were() {
         }
         let min = pick().min(pick()).min(pick());
         let trim = Trim { threshold: Threshold::MinId(min), approximate: false, limit: 0 };
-        assert_eq!(stream.trim(trim, References::Keep), model.range(..min).count() as u64);
+        assert_eq!(stream.trim(trim, References::Keep).count, model.range(..min).count() as u64);
         model = model.split_off(&min);
 
         let (a, b) = (pick(), pick());
@@ -64,7 +66,9 @@ fn entries_agree_with_a_model_and_clones_stay_as_they_were() {
 fn approximate_trimming_removes_whole_nodes_within_the_limit() {
     let mut stream = stream_of(55);
     let mut trim = |approximate, limit| {
-        stream.trim(Trim { threshold: Threshold::MaxLen(12), approximate, limit }, References::Keep)
+        stream
+            .trim(Trim { threshold: Threshold::MaxLen(12), approximate, limit }, References::Keep)
+            .count
     };
     assert_eq!([trim(true, 9), trim(true, 25), trim(true, 0), trim(false, 0)], [0, 20, 20, 3]);
     assert_eq!(stream.entries.first_id(), id(44));
@@ -87,8 +91,8 @@ fn pending_entries_follow_their_owner_and_released_ones_come_first() {
     drop(group);
 
     let all = Trim { threshold: Threshold::MaxLen(0), approximate: false, limit: 0 };
-    assert_eq!(stream.trim(all, References::Respect), 2);
-    assert_eq!(stream.trim(all, References::Delete), 3);
+    assert_eq!(stream.trim(all, References::Respect).count, 2);
+    assert_eq!(stream.trim(all, References::Delete).count, 3);
     assert_eq!(stream.groups.get(b"g").unwrap().pending_count(), 0);
     assert!(stream.groups.remove(b"g"));
     assert_eq!(stream.heap_bytes(), 0);
