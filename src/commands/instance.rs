@@ -16,7 +16,7 @@ use super::{FAMILIES, Pause, Persistence, Replication};
 use crate::clients::{Clients, Stats};
 use crate::clock::Clock;
 use crate::config::{Config, SetError};
-use crate::keyspace::Keyspace;
+use crate::keyspace::{Gate, Keyspace};
 use crate::log::Log;
 use crate::persist::disk::Disk;
 use crate::system::SmallPages;
@@ -68,7 +68,7 @@ impl Instance {
     ) -> Result<Self, String> {
         let commands = Table::new(FAMILIES, &config.renamed_commands)?;
         let keyspace = Keyspace::new(clients.clone(), clock);
-        keyspace.gates.set(crate::keyspace::Gate::CLUSTER, config.cluster_enabled);
+        keyspace.gates.set(Gate::CLUSTER, config.cluster_enabled);
         Ok(Self {
             persistence: Persistence::new(disk, &config, keyspace.refresh_time()),
             replication: Replication::new(&keyspace, &config)?,
@@ -115,6 +115,7 @@ impl Instance {
 
     /// Tells every thread of the server to end.
     pub fn stop(&self) {
+        self.keyspace.gates.set(Gate::STOPPING, true);
         self.is_stopping.store(true, Release);
         self.persistence.stop();
         self.replication.wake_link();
@@ -122,6 +123,10 @@ impl Instance {
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.is_stopping.load(Acquire)
+        self.is_stopping.load(Acquire) || self.has_panicked()
+    }
+
+    pub fn has_panicked(&self) -> bool {
+        self.keyspace.gates.closed().contains(Gate::PANICKED)
     }
 }

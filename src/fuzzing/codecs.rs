@@ -40,7 +40,9 @@ function checks.cmsgpack(bytes)
   pcall(cmsgpack.unpack_limit, bytes, 2, #bytes % 3)
   local values = list(pcall(cmsgpack.unpack, bytes))
   for index = 2, values[1] and values.n or 0 do
-    assert(same(values[index], (cmsgpack.unpack(cmsgpack.pack(values[index]))), 0))
+    local unpacks, again = pcall(cmsgpack.unpack, cmsgpack.pack(values[index]))
+    -- A key that lies too deep is packed as nil.
+    assert(unpacks and same(values[index], again, 0) or again:find('index is nil'))
   end
 end
 

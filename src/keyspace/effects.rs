@@ -96,7 +96,7 @@ impl Unit<'_> {
         }
     }
 
-    /// Forgets the unit's effects, because they came from the log or were cut short.
+    /// Forgets the unit's effects, because they came from the log.
     pub fn discard_effects(&mut self) {
         self.effects = Effects::default();
     }

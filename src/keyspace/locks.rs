@@ -6,23 +6,25 @@
 //!
 //! A server's only worker may *keep* all shards over a window of units, if it gets them without
 //! waiting. It never waits while it keeps them.
+//!
+//! A thread that panics never unlocks, so nobody sees what its unit left half done.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
-
-use parking_lot::{Mutex, MutexGuard};
+use std::{mem, panic, thread};
 
 use super::shard::Shard;
+use super::sync::{Mutex, MutexGuard};
 use super::{Gate, Keyspace};
 use crate::collections::table::NEVER;
 
 /// How often a unit tries for its set of shards before it roams instead.
 const ATTEMPTS: usize = 3;
 
-/// How often a waiting unit looks whether a script has made the server busy.
+/// How often a waiting unit looks whether a script has made the server busy, or a thread panicked.
 const BUSY_CHECK_INTERVAL: Duration = Duration::from_millis(5);
 
-/// The unit gave up waiting, because a script is running long. It holds nothing.
+/// The unit gave up waiting, because a script is running long or a thread panicked. It holds nothing.
 #[derive(Debug)]
 pub struct Busy;
 
@@ -32,6 +34,23 @@ pub(super) struct Locks<'k> {
     held: Vec<usize>,
     token: Option<MutexGuard<'k, ()>>,
     keeps_all: bool,
+    /// A failing test drops its server while it panics, which is no fault of the server's.
+    was_made_in_panic: bool,
+}
+
+impl Keyspace {
+    /// Waits for a shard on behalf of work that cannot be called off. After another thread's
+    /// panic the shard may never come, so this one unwinds too.
+    pub(super) fn insist_on(&self, shard: usize) -> MutexGuard<'_, Shard> {
+        loop {
+            if let Some(guard) = self.shards[shard].try_lock_for(BUSY_CHECK_INTERVAL) {
+                return guard;
+            }
+            if self.gates.closed().contains(Gate::PANICKED) {
+                panic::resume_unwind(Box::new("another thread panicked"));
+            }
+        }
+    }
 }
 
 impl<'k> Locks<'k> {
@@ -42,6 +61,7 @@ impl<'k> Locks<'k> {
             held: Vec::new(),
             token: None,
             keeps_all: false,
+            was_made_in_panic: thread::panicking(),
         }
     }
 
@@ -75,7 +95,7 @@ impl<'k> Locks<'k> {
             self.is_roaming(),
             "a command touched a key that its table row does not declare"
         );
-        self.hold(shard, self.keyspace.shards[shard].lock());
+        self.hold(shard, self.keyspace.insist_on(shard));
     }
 
     #[inline]
@@ -124,7 +144,7 @@ impl<'k> Locks<'k> {
 
     #[inline]
     pub fn stop_keeping(&mut self) {
-        if std::mem::take(&mut self.keeps_all) {
+        if mem::take(&mut self.keeps_all) {
             self.release();
         }
     }
@@ -165,7 +185,7 @@ impl<'k> Locks<'k> {
 
     #[cold]
     fn wait_unless_busy<T>(&self, mutex: &'k Mutex<T>) -> Result<MutexGuard<'k, T>, Busy> {
-        while !self.keyspace.gates.closed().contains(Gate::BUSY) {
+        while !self.keyspace.gates.closed().intersects(Gate::BUSY | Gate::PANICKED) {
             if let Some(guard) = mutex.try_lock_for(BUSY_CHECK_INTERVAL) {
                 return Ok(guard);
             }
@@ -184,6 +204,16 @@ impl<'k> Locks<'k> {
         if self.token.is_some() {
             self.keyspace.roamer_time.store(NEVER, SeqCst);
             self.token = None;
+        }
+    }
+}
+
+impl Drop for Locks<'_> {
+    fn drop(&mut self) {
+        if thread::panicking() && !self.was_made_in_panic {
+            self.guards.iter_mut().map(Option::take).for_each(mem::forget);
+            mem::forget(self.token.take());
+            self.keyspace.note_panic();
         }
     }
 }

@@ -15,6 +15,8 @@ mod expiry;
 mod feed;
 mod gates;
 mod guard;
+#[cfg(test)]
+mod interleavings;
 mod invalidation;
 mod item;
 pub mod journal;
@@ -28,6 +30,8 @@ mod records;
 mod scan;
 mod shard;
 mod snapshot;
+#[cfg_attr(test, path = "interleavings/sync.rs")]
+mod sync;
 mod unit;
 mod waiters;
 mod watch;
@@ -38,7 +42,6 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64};
 
 use crossbeam::utils::CachePadded;
-use parking_lot::Mutex;
 
 pub use compaction::Compaction;
 pub use event::Event;
@@ -61,6 +64,7 @@ pub use write::Expiry;
 
 use self::reclaim::Reclaimer;
 use self::shard::Shard;
+use self::sync::{Mutex, Time};
 use crate::clients::Clients;
 use crate::clock::Clock;
 use crate::collections::hasher::KeyedHasher;
@@ -84,11 +88,11 @@ pub struct Keyspace {
     /// For each shard, a time before which nothing in it falls due. Written under its lock.
     earliest: Box<[AtomicU64]>,
     /// Unix milliseconds, as units see them. It runs back only with every shard held.
-    now: CachePadded<AtomicU64>,
+    now: CachePadded<Time>,
     /// Only its holder, the roamer, may wait for a shard while holding another.
     token: CachePadded<Mutex<()>>,
     /// The time at which the roamer stands still, or `NEVER`.
-    roamer_time: CachePadded<AtomicU64>,
+    roamer_time: CachePadded<Time>,
     used_bytes: CachePadded<AtomicIsize>,
     /// The time of `allkeys-adaptive`, which evictions move on.
     turnover_clock: CachePadded<AtomicU64>,
@@ -165,6 +169,12 @@ impl Keyspace {
             let (clock, now) = (micros / 1000, self.now.load(SeqCst));
             if clock > now { self.now.fetch_max(clock, SeqCst).max(clock) } else { now }
         })
+    }
+
+    /// Keeps out every further command, and has the workers stop the server.
+    pub fn note_panic(&self) {
+        self.gates.set(Gate::PANICKED | Gate::STOPPING, true);
+        self.clients.wake_workers();
     }
 
     /// The memory that `maxmemory` limits: tables, keys and values.

@@ -49,8 +49,7 @@ impl Reclaimer {
             && let Some((sender, _)) = self.thread.get_or_init(|| self.start())
         {
             self.counts.pending.fetch_add(objects, Relaxed);
-            // The thread runs until the sender is dropped.
-            let _ = sender.send((garbage, objects));
+            sender.send((garbage, objects)).expect("the reclaiming thread has not panicked");
         }
     }
 

@@ -126,7 +126,7 @@ impl Unit<'_> {
         let keyspace = self.keyspace;
         self.take_pre_images(batch);
         if let Some(&(shard, number)) = walk.tables.last() {
-            let mut shard = keyspace.shards[shard].lock();
+            let mut shard = keyspace.insist_on(shard);
             // SWAPDB may have moved the table, and FLUSHALL may have handed it over.
             let moved_to =
                 shard.dbs().find(|(_, db)| db.data.owed_as == Some(number)).map(|(now, _)| now);

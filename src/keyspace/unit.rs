@@ -52,6 +52,7 @@ pub struct Unit<'k> {
     /// Memory taken or given back that the shared count does not show yet.
     pub(super) unreported_bytes: isize,
     pub(super) evictor: Evictor,
+    is_abandoned: bool,
 }
 
 impl<'k> Unit<'k> {
@@ -74,6 +75,7 @@ impl<'k> Unit<'k> {
             ready: VecDeque::new(),
             unreported_bytes: 0,
             evictor: Evictor::default(),
+            is_abandoned: false,
         }
     }
 
@@ -206,12 +208,17 @@ impl<'k> Unit<'k> {
     /// Publishes what the unit has done so far, and keeps its locks.
     #[inline(always)]
     pub fn commit(&mut self) {
-        if !self.effects.is_empty() {
+        if !self.effects.is_empty() && !self.is_abandoned {
             self.effects.move_to(&self.keyspace.journal);
         }
-        if !self.outbox.is_empty() {
+        if !self.outbox.is_empty() && !self.is_abandoned {
             self.outbox.deliver(&self.keyspace.clients);
         }
+    }
+
+    /// Publishes nothing more, not even the rest of this unit. The server must be stopping.
+    pub fn abandon(&mut self) {
+        self.is_abandoned = true;
     }
 
     /// Adds this thread's part to the shared count of memory.

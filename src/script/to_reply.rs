@@ -49,7 +49,7 @@ impl Writer<'_> {
 
     fn error(&mut self, lua: &mut Lua, text: &[u8], is_counted: bool) {
         self.reply.error(text);
-        lua.host().note_error(text, is_counted);
+        lua.with_host(|host| host.note_error(text, is_counted));
     }
 
     /// Writes a table such as `{ok = ...}` or `{map = ...}`, and tells whether it was one.

@@ -4,9 +4,12 @@ mod builder;
 mod controls;
 mod local;
 #[cfg(test)]
+mod panics;
+#[cfg(test)]
 mod tests;
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -61,7 +64,9 @@ pub struct Handle(Arc<Instance>);
 impl Handle {
     /// Does what `SHUTDOWN` does. If that fails, the log says why and the server goes on.
     pub fn request_shutdown(&self, flags: ShutdownFlags) {
-        let _ = Context::new(&self.0).shut_down(flags);
+        // A panic in the last save stops the server, and is not the caller's to bear.
+        let _ = catch_unwind(AssertUnwindSafe(|| Context::new(&self.0).shut_down(flags)))
+            .inspect_err(|_| self.0.keyspace.note_panic());
     }
 
     /// The configuration as `CONFIG SET` has left it.
@@ -239,6 +244,7 @@ impl Server {
             .filter_map(|thread| thread.join().ok().filter(|&is_clean| is_clean))
             .count()
             == count
+            && !self.instance.has_panicked()
     }
 }
 
@@ -252,6 +258,10 @@ struct StopOnExit<'a>(&'a Instance, &'a Network);
 
 impl Drop for StopOnExit<'_> {
     fn drop(&mut self) {
+        if thread::panicking() {
+            self.0.keyspace.note_panic();
+            self.0.log.warning("Stopping without saving, as a thread has panicked");
+        }
         self.0.stop();
         self.1.listeners.close();
     }

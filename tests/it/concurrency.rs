@@ -1,27 +1,10 @@
 //! Many clients on four workers see what they would if one thread ran their commands.
 
 use std::collections::BTreeSet;
-use std::thread;
 
-use larder::Server;
 use larder_resp::Value;
 
-use crate::wire::{Line, eventually, number, start};
-
-/// Runs `work` on `count` connections at once, and gives each one's result.
-fn together<R: Send>(
-    server: &Server,
-    count: usize,
-    work: impl Fn(usize, &mut Line) -> R + Sync,
-) -> Vec<R> {
-    let work = &work;
-    thread::scope(|scope| {
-        let threads: Vec<_> = (0..count)
-            .map(|index| scope.spawn(move || work(index, &mut Line::to(server))))
-            .collect();
-        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
-    })
-}
+use crate::wire::{Line, eventually, number, start, together};
 
 #[test]
 fn every_increment_gets_a_number_of_its_own() {

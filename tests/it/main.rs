@@ -10,9 +10,12 @@ mod embedding;
 mod exec;
 mod insight;
 mod limits;
+mod linearizability;
 mod memory_limit;
 mod persistence;
 mod replication;
+#[path = "../../src/testing/scale.rs"]
+mod scale;
 #[cfg(feature = "tls")]
 mod tls;
 mod wire;

@@ -83,3 +83,18 @@ pub fn eventually(mut condition: impl FnMut() -> bool) {
         std::thread::sleep(Duration::from_millis(5));
     }
 }
+
+/// Runs `work` on `count` connections at once, and gives each one's result.
+pub fn together<R: Send>(
+    server: &Server,
+    count: usize,
+    work: impl Fn(usize, &mut Line) -> R + Sync,
+) -> Vec<R> {
+    let work = &work;
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..count)
+            .map(|index| scope.spawn(move || work(index, &mut Line::to(server))))
+            .collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}

@@ -20,7 +20,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command::new("set-active-expire", 3, set_active_expire)
         .doc("<0|1>", "Turn background expiry off or on."),
     Command::new("set-disable-deny-scripts", 3, crate::commands::scripting::allow_debug)
-        .doc("<0|1>", "Let scripts call DEBUG PROTOCOL and SLEEP."),
+        .doc("<0|1>", "Let scripts call DEBUG PROTOCOL, SLEEP and PANIC."),
     Command::new("object", 3, object).doc("key", "Say how a key is stored."),
     Command::new("digest", 2, super::digest::digest).doc("", "Give a hash of all the data."),
     Command::new("digest-value", -2, super::digest::digest_value)
@@ -35,6 +35,7 @@ const SUBCOMMANDS: &[Command] = &[
         .doc("", "Replace the data with what the append-only file holds."),
     Command::new("powercut", 2, persistence::debug::cut_power)
         .doc("", "Discard every unsynced byte, and die."),
+    Command::new("panic", 2, |_, _| panic!("DEBUG PANIC")).doc("", "Stop as a bug would."),
     Command::new("log", 3, log).doc("message", "Write to the log."),
     Command::new("stringmatch-len", 4, stringmatch)
         .doc("pattern text", "Say whether a pattern matches."),

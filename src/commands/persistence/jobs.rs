@@ -147,9 +147,9 @@ impl Context<'_> {
         {
             // Acknowledged writes are in no AOF yet.
             persistence.cancel(Job::Save);
-            persistence
-                .jobs_changed
-                .wait_while(&mut persistence.jobs.lock(), |jobs| jobs.running.is_some());
+            persistence.jobs_changed.wait_while(&mut persistence.jobs.lock(), |jobs| {
+                jobs.running.is_some() && !server.is_stopping()
+            });
             if persistence.log.needs_rewrite() {
                 persistence.is_cancelled.store(false, SeqCst);
                 is_safe = self.rewrite().inspect_err(|cause| complain(cause)).is_ok();

@@ -157,7 +157,7 @@ impl Execution<'_, '_> {
         }
         let is_allowed_debug = || {
             command.name == "debug"
-                && matches!(Keyword::new(args.get(1)).upper(), b"PROTOCOL" | b"SLEEP")
+                && matches!(Keyword::new(args.get(1)).upper(), b"PROTOCOL" | b"SLEEP" | b"PANIC")
                 && self.cx.server.scripts.may_call_debug.load(Relaxed)
         };
         if command.has(NO_SCRIPT) && !is_allowed_debug() {
@@ -245,9 +245,6 @@ impl Execution<'_, '_> {
             cx.server.keyspace.gates.set(Gate::BUSY, false);
             *cx.server.scripts.busy.lock() = None;
         }
-        if cx.server.is_stopping() {
-            cx.db.discard_effects();
-        }
         cx.db.mute_log(false);
         // Its commands have been logged one by one.
         cx.db.log_nothing();
@@ -296,6 +293,9 @@ impl Host for Execution<'_, '_> {
         }
         let (server, now) = (self.cx.server, Instant::now());
         if server.is_stopping() {
+            // Nobody may learn of what the script, or a transaction around it, has half done.
+            self.cx.db.abandon();
+            self.cx.client.is_killed = true;
             return Some("ERR The server is shutting down");
         }
         let threshold = Duration::from_millis(self.cx.config.busy_reply_threshold);

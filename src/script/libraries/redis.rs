@@ -74,7 +74,7 @@ fn run_command<'s>(lua: &mut Lua<'s>) -> Result<Value<'s>, Value<'s>> {
     // The protocol stays behind, in case an error unwinds past the buffers.
     let protocol = lua.run().reply.protocol;
     let mut reply = mem::replace(&mut lua.run().reply, larder_resp::Reply::new(protocol));
-    lua.host().call(&request, &mut reply);
+    lua.with_host(|host| host.call(&request, &mut reply));
 
     let joined;
     let mut bytes = match reply.as_slice() {
@@ -115,7 +115,7 @@ fn read_request(lua: &mut Lua) -> Result<Request, &'static str> {
 }
 
 fn acl_check_cmd(lua: &mut Lua) -> usize {
-    match read_request(lua).and_then(|request| lua.host().permits(&request)) {
+    match read_request(lua).and_then(|request| lua.with_host(|host| host.permits(&request))) {
         Ok(is_permitted) => lua.give(is_permitted),
         Err(error) => lua.throw_reply(error.as_bytes()),
     }
@@ -183,7 +183,7 @@ fn set_repl(lua: &mut Lua) -> usize {
         );
     };
     // One journal feeds the file and the replicas, so a write that either wants goes to both.
-    lua.host().set_logging(targets != 0);
+    lua.with_host(|host| host.set_logging(targets != 0));
     0
 }
 
@@ -203,6 +203,6 @@ fn log(lua: &mut Lua) -> usize {
         message.extend(lua.text_of(part).map(|part| [part, b" "].concat()).unwrap_or_default());
         super::check_encoded_size(lua, &message);
     }
-    lua.host().log(level, &String::from_utf8_lossy(message.trim_ascii_end()));
+    lua.with_host(|host| host.log(level, &String::from_utf8_lossy(message.trim_ascii_end())));
     0
 }

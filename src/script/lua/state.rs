@@ -1,6 +1,8 @@
 //! Owns a Lua state, and bounds its memory, native stack and time.
 
+use std::any::Any;
 use std::ffi::{c_int, c_void};
+use std::panic::{self, AssertUnwindSafe};
 use std::ptr::{self, NonNull};
 
 use mlua_sys as ffi;
@@ -34,6 +36,8 @@ pub(super) struct Shared {
     stack_base: usize,
     /// Once set, the script cannot go on, whatever it catches.
     abort: Option<&'static str>,
+    /// A panic of the host's, on its way past the script.
+    panic: Option<Box<dyn Any + Send>>,
     run: Run,
 }
 
@@ -68,6 +72,7 @@ impl State {
                 host: None,
                 stack_base: 0,
                 abort: None,
+                panic: None,
                 run: Run::default(),
             })));
             ffi::lua_setallocf(raw.as_ptr(), allocate, shared.as_ptr().cast());
@@ -128,6 +133,9 @@ impl State {
             (*shared).stack_base = stack_position();
             let status = ffi::lua_cpcall(raw, protected, (&raw mut once).cast());
             (*shared).host = None;
+            if let Some(payload) = (*shared).panic.take() {
+                panic::resume_unwind(payload);
+            }
             if (*shared).abort.take().is_some() {
                 ffi::lua_sethook(raw, Some(check), ffi::LUA_MASKCOUNT, INSTRUCTIONS_PER_CHECK);
             }
@@ -183,7 +191,7 @@ unsafe extern "C-unwind" fn check(raw: *mut ffi::lua_State, _: *mut ffi::lua_Deb
     // SAFETY: Lua code runs only inside `State::enter`.
     let mut lua = unsafe { Lua::new(raw) };
     lua.check_native_stack();
-    if let Some(reason) = lua.abort_reason().or_else(|| lua.host().interruption()) {
+    if let Some(reason) = lua.abort_reason().or_else(|| lua.with_host(|host| host.interruption())) {
         lua.abort(reason);
     }
 }
@@ -204,9 +212,19 @@ impl<'s> Lua<'s> {
         }
     }
 
-    pub fn host(&mut self) -> &mut dyn Host {
-        // SAFETY: `State::enter` holds the host's unique borrow, and lends it here.
-        unsafe { self.shared().host.expect("a state is entered with a host").as_mut() }
+    /// A panic that reached LuaJIT would abort the process, so one in the host ends the script,
+    /// and goes on from [`State::enter`].
+    #[inline]
+    pub fn with_host<R>(&mut self, work: impl FnOnce(&mut dyn Host) -> R) -> R {
+        if self.shared().panic.is_none() {
+            // SAFETY: `State::enter` holds the host's unique borrow, and lends it here.
+            let host = unsafe { self.shared().host.expect("a state has a host").as_mut() };
+            match panic::catch_unwind(AssertUnwindSafe(|| work(host))) {
+                Ok(result) => return result,
+                Err(payload) => self.shared().panic = Some(payload),
+            }
+        }
+        self.abort("ERR The server has panicked")
     }
 
     pub fn run(&mut self) -> &mut Run {
