@@ -53,6 +53,8 @@ pub enum Stat {
     BytesReceived,
     BytesSent,
     Reads,
+    /// Those of `Reads` that io_uring made.
+    RingReads,
     Writes,
     Turns,
     Connections,

@@ -32,6 +32,8 @@ directives! {
             timeout: u64 = "0", Int(0, INT), "Seconds after which an idle client is closed; 0 never.";
             io_threads: usize = "", Int(1, MAX_IO_THREADS),
                 "Worker threads, which also run commands. Unset: one fewer than the cores, at least one.".immutable();
+            io_uring: bool = "yes", YesNo,
+                "Serve busy connections through io_uring, where the kernel allows it (Linux 6.15 or later).".immutable();
         }
         "Clients" {
             maxclients: usize = "10000", Int(1, u32::MAX as i128), "Most clients connected at once.";

@@ -7,7 +7,6 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
@@ -30,7 +29,7 @@ pub struct ListenError {
 
 /// The sockets that one worker accepts from.
 pub struct Listeners {
-    registry: Arc<Registry>,
+    registry: Registry,
     /// Each with its TLS settings, if it is for TLS.
     tcp: Mutex<Vec<(Socket, Option<Acceptor>)>>,
     unix: Option<(Socket, PathBuf)>,
@@ -79,8 +78,9 @@ impl Listeners {
     pub(super) fn open(
         config: &mut Config,
         any_port: bool,
-        registry: Arc<Registry>,
+        registry: &Registry,
     ) -> Result<Self, ListenError> {
+        let registry = registry.try_clone().map_err(|source| ListenError { address: "anything".into(), source })?;
         let mut listeners = Self { registry, tcp: Mutex::default(), unix: None };
         if any_port {
             // The first address alone, since the port may be taken on the others.

@@ -5,7 +5,11 @@ mod held;
 mod link;
 mod listeners;
 mod metrics;
+mod network;
+mod poller;
 mod residency;
+#[cfg_attr(not(target_os = "linux"), path = "ring/absent.rs")]
+mod ring;
 mod stream;
 #[cfg_attr(not(feature = "tls"), path = "tls/absent.rs")]
 mod tls;
@@ -15,4 +19,5 @@ mod worker;
 pub use link::run_link;
 pub use listeners::ListenError;
 pub use metrics::MetricsEndpoint;
-pub use worker::{Network, WorkerSeed, run_worker};
+pub use network::{Network, WorkerSeed};
+pub use worker::run_worker;

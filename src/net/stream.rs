@@ -1,11 +1,16 @@
 //! A client's non-blocking socket, with or without TLS.
 
-use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Write};
+use std::os::fd::AsRawFd;
+use std::time::Duration;
 
 use larder_resp::Reply;
-use socket2::Socket;
+use socket2::{SockAddr, Socket, TcpKeepalive};
 
+use super::poller::Watch;
 use super::tls::Layer;
+use crate::clients::Endpoints;
+use crate::config::Config;
 
 const MAX_CHUNKS_PER_WRITE: usize = 64;
 
@@ -15,16 +20,49 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    /// Reads once. Gives the length, and whether the socket may have more. The end is an error.
+/// Readies an accepted socket, and describes it.
+pub fn prepare(&self, remote: &SockAddr, config: &Config) -> io::Result<Endpoints> {
+let socket = &self.socket;
+    socket.set_nonblocking(true)?;
+    let (descriptor, local) = (socket.as_raw_fd(), socket.local_addr()?);
+    let (Some(remote), Some(local)) = (remote.as_socket(), local.as_socket()) else {
+        let path = format!("{}:0", local.as_pathname().unwrap_or("".as_ref()).display());
+        return Ok(Endpoints {
+            remote: path.clone(),
+            local: path,
+            descriptor,
+            is_unix: true,
+            is_local: true,
+        });
+    };
+    socket.set_tcp_nodelay(true)?;
+    if config.tcp_keepalive > 0 {
+        // Linux takes no more seconds than this.
+        let seconds = config.tcp_keepalive.min(i16::MAX as u64);
+        let interval = Duration::from_secs((seconds / 3).max(1));
+        socket.set_tcp_keepalive(
+            &TcpKeepalive::new()
+                .with_time(Duration::from_secs(seconds))
+                .with_interval(interval)
+                .with_retries(3),
+        )?;
+    }
+    let is_local = remote.ip().to_canonical().is_loopback();
+    Ok(Endpoints {
+        remote: remote.to_string(),
+        local: local.to_string(),
+        descriptor,
+        is_unix: false,
+        is_local,
+    })
+}
+
+    /// Reads once. The end of the input is an error.
     #[inline]
-    pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<(usize, bool)> {
+    pub fn read(&mut self, watch: &mut Watch, buffer: &mut [u8]) -> io::Result<usize> {
         match &mut self.tls {
-            Some(tls) => tls.read(&self.socket, buffer),
-            // A short read has drained the socket, which saves asking again.
-            None => match (&self.socket).read(buffer)? {
-                0 => Err(ErrorKind::UnexpectedEof.into()),
-                len => Ok((len, len == buffer.len())),
-            },
+            Some(tls) => tls.read(|encrypted| watch.read(&self.socket, encrypted), buffer),
+            None => watch.read(&self.socket, buffer),
         }
     }
 

@@ -5,30 +5,28 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, VecDeque};
-use std::io::{self, Write};
+use std::io::Write;
+use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crossbeam::queue::SegQueue;
-use mio::{Events, Poll, Registry, Token, Waker};
 use slab::Slab;
 
-use super::connection::{self, Connection, Readiness};
+use super::connection::Connection;
 use super::held::{Before, Hold};
-use super::listeners::{LISTENER, ListenError, Listeners};
-use super::stream::Stream;
+use super::network::{Network, WorkerSeed};
+use super::poller::Poller;
 use super::upkeep::Upkeep;
+use crate::clients::Doorbell;
 use crate::clients::stats::Stat;
-use crate::clients::{Doorbell, Endpoints};
-use crate::commands::{Context, Host, Instance};
-use crate::config::{Config, SetError};
+use crate::commands::{Context, Instance};
 use crate::session::{Executor, Session};
 
-const WAKER: Token = Token(usize::MAX);
 const READ_BUFFER_BYTES: usize = 64 * 1024;
-const ACCEPTS_PER_TURN: usize = 256;
+
+/// Replies of up to this size wait for those of other connections, until there are so many.
+const BATCHED_REPLY_BYTES: usize = 4096;
+const SENDS_PER_BATCH: usize = 16;
 
 /// A read this short is taken for a lone request, whose key is prefetched while the next
 /// `PREFETCH_DISTANCE` connections are read.
@@ -38,74 +36,17 @@ const PREFETCH_DISTANCE: usize = 2;
 /// The longest sleep while a client waits for something that rings no doorbell.
 const POLLING_INTERVAL: Duration = Duration::from_millis(10);
 
-/// What the workers of one server share.
-pub struct Network {
-    pub listeners: Listeners,
-    /// One for each worker.
-    arrivals: Box<[Arrivals]>,
-}
-
-#[derive(Default)]
-struct Arrivals {
-    /// Connections that the worker has yet to take on.
-    waiting: SegQueue<(Stream, Endpoints)>,
-    /// How many it has in all.
-    load: AtomicUsize,
-}
-
-/// What a worker's thread starts from.
-pub struct WorkerSeed {
-    index: usize,
-    poll: Poll,
-    registry: Arc<Registry>,
-    pub doorbell: Arc<Doorbell>,
-}
-
-impl WorkerSeed {
-    pub fn new(index: usize) -> io::Result<Self> {
-        let poll = Poll::new()?;
-        let waker = Waker::new(poll.registry(), WAKER)?;
-        // Waking fails only if the worker has gone.
-        Ok(Self {
-            index,
-            registry: Arc::new(poll.registry().try_clone()?),
-            poll,
-            doorbell: Arc::new(Doorbell::new(move || _ = waker.wake())),
-        })
-    }
-}
-
-impl Network {
-    /// The first worker accepts for all. See [`Listeners::open`] for `any_port`.
-    pub fn open(
-        config: &mut Config,
-        any_port: bool,
-        workers: &[WorkerSeed],
-    ) -> Result<Self, ListenError> {
-        let listeners = Listeners::open(config, any_port, workers[0].registry.clone())?;
-        Ok(Self { listeners, arrivals: workers.iter().map(|_| Default::default()).collect() })
-    }
-}
-
-impl Host for Network {
-    fn reconfigure(&self, old: &Config, new: &Config, reloads_tls: bool) -> Result<(), SetError> {
-        self.listeners.reconfigure(old, new, reloads_tls)
-    }
-}
-
 #[derive(Default)]
 struct Slot {
     /// `None` while it runs.
     connection: Option<Box<Connection>>,
-    readiness: Readiness,
     is_queued: bool,
     is_polled: bool,
     was_missed: bool,
 }
 
 struct State {
-    poll: Poll,
-    events: Events,
+    poller: Poller,
     slots: Slab<Slot>,
     /// Connections with work, in turn.
     queue: VecDeque<usize>,
@@ -116,6 +57,8 @@ struct State {
     timers: BTreeSet<(u64, usize)>,
     /// Connections, out of their slots, whose replies wait for the append-only file. Oldest first.
     held: VecDeque<(usize, Box<Connection>, Hold)>,
+    /// Connections, out of their slots, whose replies leave with the next batch.
+    batch: Vec<(usize, Box<Connection>)>,
     /// Closed while a script was busy, and so still holding watches or a place in a queue.
     unreleased: Vec<Session>,
     may_accept: bool,
@@ -123,15 +66,19 @@ struct State {
     had_work: bool,
 }
 
+impl Slot {
+    /// Adds the slot to the queue, unless it is there.
+    #[inline]
+    fn enqueue(slots: &mut Slab<Slot>, queue: &mut VecDeque<usize>, slot: usize) {
+        if slots.get_mut(slot).is_some_and(|slot| !mem::replace(&mut slot.is_queued, true)) {
+            queue.push_back(slot);
+        }
+    }
+}
+
 impl State {
     fn enqueue(&mut self, slot: usize) {
-        if self
-            .slots
-            .get_mut(slot)
-            .is_some_and(|slot| !std::mem::replace(&mut slot.is_queued, true))
-        {
-            self.queue.push_back(slot);
-        }
+        Slot::enqueue(&mut self.slots, &mut self.queue, slot);
     }
 }
 
@@ -140,21 +87,20 @@ pub(super) struct Worker<'s> {
     network: &'s Network,
     pub index: usize,
     doorbell: Arc<Doorbell>,
-    registry: Arc<Registry>,
     state: RefCell<State>,
 }
 
 /// Serves clients until the server stops.
 pub fn run_worker(server: &Instance, network: &Network, seed: WorkerSeed) {
     let state = State {
-        poll: seed.poll,
-        events: Events::with_capacity(1024),
+        poller: Poller::new(seed.poll, server.config().io_uring),
         slots: Slab::new(),
         queue: VecDeque::new(),
         warming: VecDeque::new(),
         polled: Vec::new(),
         timers: BTreeSet::new(),
         held: VecDeque::new(),
+        batch: Vec::new(),
         unreleased: Vec::new(),
         may_accept: false,
         had_work: false,
@@ -164,7 +110,6 @@ pub fn run_worker(server: &Instance, network: &Network, seed: WorkerSeed) {
         network,
         index: seed.index,
         doorbell: seed.doorbell,
-        registry: seed.registry,
         state: RefCell::new(state),
     };
     let serve_others =
@@ -176,14 +121,14 @@ pub fn run_worker(server: &Instance, network: &Network, seed: WorkerSeed) {
         let rest = upkeep.run(&worker, &mut executor);
         worker.turn(&mut executor, &mut buffer, rest);
     }
-    worker.release_held(&mut executor);
+    worker.send_released(&mut executor);
 }
 
 impl Worker<'_> {
     /// Waits for at most `longest_sleep`, and then gives each connection that has work one share.
     fn turn(&self, executor: &mut Executor, buffer: &mut [u8], longest_sleep: Duration) {
         self.gather(&mut executor.cx, longest_sleep);
-        self.release_held(executor);
+        self.send_released(executor);
         self.accept(&executor.cx);
         let due = self.state.borrow().queue.len();
         self.state.borrow_mut().had_work = due > 0;
@@ -194,7 +139,7 @@ impl Worker<'_> {
         }
         self.finish_warming(executor, 0);
         self.server.persistence.log.flush(&self.server.keyspace);
-        self.release_held(executor);
+        self.send_released(executor);
         executor.cx.db.stats.add(Stat::Turns, 1);
     }
 
@@ -214,28 +159,13 @@ impl Worker<'_> {
         let sleep = longest_sleep
             .min(until_timer.unwrap_or(Duration::MAX))
             .min(if state.polled.is_empty() { Duration::MAX } else { POLLING_INTERVAL });
-        let is_idle = state.queue.is_empty() && !state.may_accept;
-        // An interrupted wait reports no events, and the next turn waits again.
-        let _ = self.doorbell.wait(|may_sleep| {
-            state.poll.poll(
-                &mut state.events,
-                Some(if may_sleep && is_idle { sleep } else { Duration::ZERO }),
-            )
+        let is_idle = state.queue.is_empty() && state.batch.is_empty() && !state.may_accept;
+        state.may_accept |= self.doorbell.wait(|may_sleep| {
+            let timeout = if may_sleep && is_idle { sleep } else { Duration::ZERO };
+            state.poller.wait(timeout, |slot| Slot::enqueue(&mut state.slots, &mut state.queue, slot))
         });
-
-        let events = std::mem::replace(&mut state.events, Events::with_capacity(0));
-        for event in &events {
-            state.may_accept |= event.token() == LISTENER;
-            if let Some(Slot { readiness, .. }) = state.slots.get_mut(event.token().0) {
-                readiness.readable |= event.is_readable();
-                readiness.writable |= event.is_writable();
-                readiness.hanging_up |= event.is_read_closed() || event.is_error();
-                state.enqueue(event.token().0);
-            }
-        }
-        state.events = events;
         self.doorbell.rung_slots().for_each(|slot| state.enqueue(slot));
-        for slot in std::mem::take(&mut state.polled) {
+        for slot in mem::take(&mut state.polled) {
             if let Some(slot) = state.slots.get_mut(slot) {
                 slot.is_polled = false;
             }
@@ -248,54 +178,24 @@ impl Worker<'_> {
     }
 
     fn accept(&self, cx: &Context) {
-        for _ in 0..ACCEPTS_PER_TURN {
-            if !self.state.borrow().may_accept {
-                break;
-            }
-            match self.network.listeners.accept() {
-                Ok(Some((stream, remote))) => {
-                    let Ok(endpoints) = connection::prepare(&stream.socket, &remote, &cx.config)
-                    else {
-                        continue;
-                    };
-                    let workers = self.network.arrivals.iter().enumerate();
-                    let (index, Arrivals { waiting, load }) = workers
-                        .min_by_key(|(_, worker)| worker.load.load(Relaxed))
-                        .expect("a server has a worker");
-                    load.fetch_add(1, Relaxed);
-                    waiting.push((stream, endpoints));
-                    if index != self.index {
-                        self.server.clients.doorbells[index].wake();
-                    }
-                }
-                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                // With no descriptor left, those that wait are tried again by the upkeep.
-                outcome => {
-                    outcome
-                        .inspect_err(|error| {
-                            self.server
-                                .log
-                                .warning(format_args!("Accepting client connection: {error}"))
-                        })
-                        .ok();
-                    self.state.borrow_mut().may_accept = false;
-                }
-            }
-        }
-        while let Some((stream, endpoints)) = self.network.arrivals[self.index].waiting.pop() {
-            let slots = &mut self.state.borrow_mut().slots;
-            match cx.admit_connection(self.index, slots.vacant_key(), endpoints) {
+        let state = &mut *self.state.borrow_mut();
+        state.may_accept = state.may_accept && self.network.accept(cx);
+        while let Some((stream, endpoints)) = self.network.next_arrival(self.index) {
+            let slot = state.slots.vacant_key();
+            match cx.admit_connection(self.index, slot, endpoints) {
                 Ok(handle) => {
-                    let mut connection = Connection::new(stream, Session::new(handle, cx));
-                    connection.register(&self.registry, slots.vacant_key());
-                    slots
-                        .insert(Slot { connection: Some(Box::new(connection)), ..Slot::default() });
+                    state.poller.add(slot, &stream.socket);
+                    let connection = Connection::new(stream, Session::new(handle, cx));
+                    if state.poller.update(slot).is_err() {
+                        connection.session.kill_soon();
+                    }
+                    state.slots.insert(Slot { connection: Some(Box::new(connection)), ..Slot::default() });
                 }
                 Err(refusal) => {
                     if stream.tls.is_none() {
                         let _ = (&stream.socket).write(&[b"-", refusal.text(), b"\r\n"].concat());
                     }
-                    self.network.arrivals[self.index].load.fetch_sub(1, Relaxed);
+                    self.network.note_departure(self.index);
                 }
             }
         }
@@ -306,9 +206,7 @@ impl Worker<'_> {
         let mut state = self.state.borrow_mut();
         let slot = state.slots.get_mut(slot)?;
         slot.was_missed |= slot.connection.is_none();
-        let mut connection = slot.connection.take()?;
-        connection.note(std::mem::take(&mut slot.readiness));
-        Some(connection)
+        slot.connection.take()
     }
 
     /// Reads from a connection, and runs it now or once its key has been prefetched.
@@ -317,8 +215,12 @@ impl Worker<'_> {
             slot.is_queued = false;
         }
         let Some(mut connection) = self.take(slot) else { return };
-        let received = connection.read(&mut executor.cx, buffer);
         let mut state = self.state.borrow_mut();
+        let watch = state.poller.watch(slot);
+        let received = connection.read(&mut executor.cx, watch, buffer);
+        if watch.is_on_ring() && !received.is_empty() {
+            executor.cx.db.stats.add(Stat::RingReads, 1);
+        }
         if let Some(&(_, Some((db, hash)))) = state.warming.back() {
             executor.cx.db.prefetch_entries(db, &[hash]);
         }
@@ -359,28 +261,59 @@ impl Worker<'_> {
         }
     }
 
-    fn release_held(&self, executor: &mut Executor) {
+    /// Sends the replies that the log no longer holds back, and those that waited for a batch.
+    fn send_released(&self, executor: &mut Executor) {
         loop {
             let released = self
                 .state
                 .borrow_mut()
                 .held
                 .pop_front_if(|(_, connection, hold)| hold.try_end(connection, &executor.cx));
-            let Some((slot, connection, _)) = released else { return };
+            let Some((slot, connection, _)) = released else { return self.send_batch(executor) };
             self.send(slot, connection, executor);
         }
     }
 
-    fn send(&self, slot: usize, mut connection: Box<Connection>, executor: &mut Executor) {
-        connection.write(&executor.cx);
+    /// Sends a connection's replies, now or with the next batch.
+    fn send(&self, slot: usize, connection: Box<Connection>, executor: &mut Executor) {
+        let mut state = self.state.borrow_mut();
+        let is_short = connection.has_plain_output(state.poller.watch(slot)) && connection.session.output().len() <= BATCHED_REPLY_BYTES;
+        if !(is_short && state.poller.sends_in_batches()) {
+            return self.write(&mut state, slot, connection, executor);
+        }
+        state.batch.push((slot, connection));
+        if state.batch.len() >= SENDS_PER_BATCH {
+            drop(state);
+            self.send_batch(executor);
+        }
+    }
+
+    fn send_batch(&self, executor: &mut Executor) {
+        let state = &mut *self.state.borrow_mut();
+        let mut batch = mem::take(&mut state.batch);
+        if batch.len() > 1 {
+            let mut outcomes = [const { Ok(0) }; SENDS_PER_BATCH];
+            let sends = batch.iter().map(|(_, connection)| connection.unsent());
+            state.poller.send_all(sends, |place, outcome| outcomes[place] = outcome);
+            for ((slot, connection), outcome) in batch.iter_mut().zip(outcomes) {
+                connection.note_sent(&executor.cx, state.poller.watch(*slot), outcome);
+            }
+        }
+        for (slot, connection) in batch.drain(..) {
+            self.write(state, slot, connection, executor);
+        }
+        state.batch = batch;
+    }
+
+    fn write(&self, state: &mut State, slot: usize, mut connection: Box<Connection>, executor: &mut Executor) {
+        connection.write(&executor.cx, state.poller.watch(slot));
         connection.session.rest(executor);
-        self.put_back(slot, connection, &mut executor.cx);
+        self.put_back(state, slot, connection, &mut executor.cx);
     }
 
     /// Returns a connection to its slot, to be woken by whatever it needs next, or closes it.
-    fn put_back(&self, slot: usize, mut connection: Box<Connection>, cx: &mut Context) {
-        let state = &mut *self.state.borrow_mut();
-        let is_over = connection.is_over(cx);
+    fn put_back(&self, state: &mut State, slot: usize, mut connection: Box<Connection>, cx: &mut Context) {
+        let is_over = connection.is_over(cx) || state.poller.update(slot).is_err();
         let wait = connection.session.wait().filter(|_| !is_over);
         let (deadline, needs_polling) =
             (wait.and_then(|wait| wait.deadline()), wait.is_some_and(|wait| wait.needs_polling()));
@@ -394,16 +327,15 @@ impl Worker<'_> {
             let is_released = connection.session.close(cx);
             state.unreleased.extend((!is_released).then_some(connection.session));
             state.slots.remove(slot);
-            self.network.arrivals[self.index].load.fetch_sub(1, Relaxed);
-            return;
+            state.poller.remove(slot);
+            return self.network.note_departure(self.index);
         }
-        if needs_polling && !std::mem::replace(&mut state.slots[slot].is_polled, true) {
+        if needs_polling && !mem::replace(&mut state.slots[slot].is_polled, true) {
             state.polled.push(slot);
         }
-        connection.update_interest(&self.registry, slot);
         // A turn inside this connection's own script may have queued it, and then found it gone.
-        let was_missed = std::mem::take(&mut state.slots[slot].was_missed);
-        if was_missed || connection.has_work(cx) {
+        let was_missed = mem::take(&mut state.slots[slot].was_missed);
+        if was_missed || connection.has_work(cx, state.poller.watch(slot)) {
             state.enqueue(slot);
         }
         state.slots[slot].connection = Some(connection);

@@ -219,6 +219,7 @@ fn stats(cx: &mut Context, report: &mut Report) {
         ("cache_stale_sets_refused", Stat::StaleSetsRefused),
         ("total_error_replies", Stat::ErrorReplies),
         ("total_reads_processed", Stat::Reads),
+        ("io_uring_reads_processed", Stat::RingReads),
         ("total_writes_processed", Stat::Writes),
         ("client_query_buffer_limit_disconnections", Stat::InputLimitDisconnections),
         ("client_output_buffer_limit_disconnections", Stat::OutputLimitDisconnections),

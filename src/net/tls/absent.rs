@@ -29,7 +29,7 @@ impl Acceptor {
 }
 
 impl Layer {
-    pub fn read(&mut self, _: &Socket, _: &mut [u8]) -> io::Result<(usize, bool)> {
+    pub fn read(&mut self, _: impl FnOnce(&mut [u8]) -> io::Result<usize>, _: &mut [u8]) -> io::Result<usize> {
         match *self {}
     }
 

@@ -35,12 +35,10 @@ impl Acceptor {
 pub struct Layer(Box<ServerConnection>);
 
 impl Layer {
-    /// Reads once. Gives the length of the plain text, and whether the socket may have more.
-    pub fn read(&mut self, mut socket: &Socket, plain: &mut [u8]) -> io::Result<(usize, bool)> {
+    /// Decrypts what one call of `receive` gives, and tells the length of the plain text.
+    pub fn read(&mut self, receive: impl FnOnce(&mut [u8]) -> io::Result<usize>, plain: &mut [u8]) -> io::Result<usize> {
         let mut encrypted = [0; READ_BYTES];
-        let received = Some(socket.read(&mut encrypted)?)
-            .filter(|&len| len > 0)
-            .ok_or(ErrorKind::UnexpectedEof)?;
+        let received = receive(&mut encrypted)?;
         let (mut rest, mut len) = (&encrypted[..received], 0);
         // After the peer's closing alert, nothing more is taken.
         while !rest.is_empty() && self.0.read_tls(&mut rest)? > 0 {
@@ -51,7 +49,7 @@ impl Layer {
                 .read_exact(plain.get_mut(len..len + added).ok_or(ErrorKind::InvalidData)?)?;
             len += added;
         }
-        Ok((len, received == READ_BYTES))
+        Ok(len)
     }
 
     /// Encrypts as much as there is room for, and tells how much that was.
