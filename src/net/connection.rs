@@ -50,7 +50,8 @@ impl Connection {
                 }
                 return &buffer[..len];
             }
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
             Err(error) => {
                 if was_handshaking {
                     cx.server
@@ -99,7 +100,12 @@ impl Connection {
 
     /// Takes note of one send, and tells how much of the output that took.
     #[inline]
-    pub fn note_sent(&mut self, cx: &Context, watch: &mut Watch, outcome: io::Result<usize>) -> usize {
+    pub fn note_sent(
+        &mut self,
+        cx: &Context,
+        watch: &mut Watch,
+        outcome: io::Result<usize>,
+    ) -> usize {
         match outcome {
             Ok(0) => {}
             Ok(len) => {

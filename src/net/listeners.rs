@@ -80,7 +80,9 @@ impl Listeners {
         any_port: bool,
         registry: &Registry,
     ) -> Result<Self, ListenError> {
-        let registry = registry.try_clone().map_err(|source| ListenError { address: "anything".into(), source })?;
+        let registry = registry
+            .try_clone()
+            .map_err(|source| ListenError { address: "anything".into(), source })?;
         let mut listeners = Self { registry, tcp: Mutex::default(), unix: None };
         if any_port {
             // The first address alone, since the port may be taken on the others.

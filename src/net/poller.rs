@@ -34,7 +34,10 @@ pub(super) struct Ticket(pub u64);
 pub(super) enum Completion<'b> {
     Received(Ticket, &'b [u8]),
     Ended(Ticket),
-    Sent { place: usize, sent: io::Result<usize> },
+    Sent {
+        place: usize,
+        sent: io::Result<usize>,
+    },
     /// mio has events.
     Polled,
 }
@@ -43,8 +46,13 @@ pub(super) enum Completion<'b> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Reader {
     /// The worker, for so many more short reads.
-    Worker { probation: u8 },
-    Ring { ticket: Ticket, is_cancelled: bool },
+    Worker {
+        probation: u8,
+    },
+    Ring {
+        ticket: Ticket,
+        is_cancelled: bool,
+    },
 }
 
 /// What is known of one socket. Events come only on edges, so each flag stays set until a read or
@@ -68,8 +76,7 @@ impl Watch {
     }
 
     pub fn may_read(&self) -> bool {
-        !self.arrived.is_empty()
-            || (self.socket_may_have_input && !self.is_on_ring())
+        !self.arrived.is_empty() || (self.socket_may_have_input && !self.is_on_ring())
     }
 
     /// Reads once, which [`may_read`](Self::may_read) must allow. The end of the input is an error.
@@ -88,7 +95,8 @@ impl Watch {
                 self.socket_may_have_input = len == buffer.len() || self.is_hanging_up;
                 if let Reader::Worker { probation } = &mut self.reader {
                     let is_short = len <= BULK_BYTES / 2;
-                    *probation = if is_short { probation.saturating_sub(1) } else { LATER_PROBATION };
+                    *probation =
+                        if is_short { probation.saturating_sub(1) } else { LATER_PROBATION };
                 }
             }
             Err(ref error) => self.socket_may_have_input = error.kind() != ErrorKind::WouldBlock,

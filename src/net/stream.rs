@@ -20,42 +20,42 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-/// Readies an accepted socket, and describes it.
-pub fn prepare(&self, remote: &SockAddr, config: &Config) -> io::Result<Endpoints> {
-let socket = &self.socket;
-    socket.set_nonblocking(true)?;
-    let (descriptor, local) = (socket.as_raw_fd(), socket.local_addr()?);
-    let (Some(remote), Some(local)) = (remote.as_socket(), local.as_socket()) else {
-        let path = format!("{}:0", local.as_pathname().unwrap_or("".as_ref()).display());
-        return Ok(Endpoints {
-            remote: path.clone(),
-            local: path,
+    /// Readies an accepted socket, and describes it.
+    pub fn prepare(&self, remote: &SockAddr, config: &Config) -> io::Result<Endpoints> {
+        let socket = &self.socket;
+        socket.set_nonblocking(true)?;
+        let (descriptor, local) = (socket.as_raw_fd(), socket.local_addr()?);
+        let (Some(remote), Some(local)) = (remote.as_socket(), local.as_socket()) else {
+            let path = format!("{}:0", local.as_pathname().unwrap_or("".as_ref()).display());
+            return Ok(Endpoints {
+                remote: path.clone(),
+                local: path,
+                descriptor,
+                is_unix: true,
+                is_local: true,
+            });
+        };
+        socket.set_tcp_nodelay(true)?;
+        if config.tcp_keepalive > 0 {
+            // Linux takes no more seconds than this.
+            let seconds = config.tcp_keepalive.min(i16::MAX as u64);
+            let interval = Duration::from_secs((seconds / 3).max(1));
+            socket.set_tcp_keepalive(
+                &TcpKeepalive::new()
+                    .with_time(Duration::from_secs(seconds))
+                    .with_interval(interval)
+                    .with_retries(3),
+            )?;
+        }
+        let is_local = remote.ip().to_canonical().is_loopback();
+        Ok(Endpoints {
+            remote: remote.to_string(),
+            local: local.to_string(),
             descriptor,
-            is_unix: true,
-            is_local: true,
-        });
-    };
-    socket.set_tcp_nodelay(true)?;
-    if config.tcp_keepalive > 0 {
-        // Linux takes no more seconds than this.
-        let seconds = config.tcp_keepalive.min(i16::MAX as u64);
-        let interval = Duration::from_secs((seconds / 3).max(1));
-        socket.set_tcp_keepalive(
-            &TcpKeepalive::new()
-                .with_time(Duration::from_secs(seconds))
-                .with_interval(interval)
-                .with_retries(3),
-        )?;
+            is_unix: false,
+            is_local,
+        })
     }
-    let is_local = remote.ip().to_canonical().is_loopback();
-    Ok(Endpoints {
-        remote: remote.to_string(),
-        local: local.to_string(),
-        descriptor,
-        is_unix: false,
-        is_local,
-    })
-}
 
     /// Reads once. The end of the input is an error.
     #[inline]

@@ -162,7 +162,9 @@ impl Worker<'_> {
         let is_idle = state.queue.is_empty() && state.batch.is_empty() && !state.may_accept;
         state.may_accept |= self.doorbell.wait(|may_sleep| {
             let timeout = if may_sleep && is_idle { sleep } else { Duration::ZERO };
-            state.poller.wait(timeout, |slot| Slot::enqueue(&mut state.slots, &mut state.queue, slot))
+            state
+                .poller
+                .wait(timeout, |slot| Slot::enqueue(&mut state.slots, &mut state.queue, slot))
         });
         self.doorbell.rung_slots().for_each(|slot| state.enqueue(slot));
         for slot in mem::take(&mut state.polled) {
@@ -189,7 +191,9 @@ impl Worker<'_> {
                     if state.poller.update(slot).is_err() {
                         connection.session.kill_soon();
                     }
-                    state.slots.insert(Slot { connection: Some(Box::new(connection)), ..Slot::default() });
+                    state
+                        .slots
+                        .insert(Slot { connection: Some(Box::new(connection)), ..Slot::default() });
                 }
                 Err(refusal) => {
                     if stream.tls.is_none() {
@@ -277,7 +281,8 @@ impl Worker<'_> {
     /// Sends a connection's replies, now or with the next batch.
     fn send(&self, slot: usize, connection: Box<Connection>, executor: &mut Executor) {
         let mut state = self.state.borrow_mut();
-        let is_short = connection.has_plain_output(state.poller.watch(slot)) && connection.session.output().len() <= BATCHED_REPLY_BYTES;
+        let is_short = connection.has_plain_output(state.poller.watch(slot))
+            && connection.session.output().len() <= BATCHED_REPLY_BYTES;
         if !(is_short && state.poller.sends_in_batches()) {
             return self.write(&mut state, slot, connection, executor);
         }
@@ -305,14 +310,26 @@ impl Worker<'_> {
         state.batch = batch;
     }
 
-    fn write(&self, state: &mut State, slot: usize, mut connection: Box<Connection>, executor: &mut Executor) {
+    fn write(
+        &self,
+        state: &mut State,
+        slot: usize,
+        mut connection: Box<Connection>,
+        executor: &mut Executor,
+    ) {
         connection.write(&executor.cx, state.poller.watch(slot));
         connection.session.rest(executor);
         self.put_back(state, slot, connection, &mut executor.cx);
     }
 
     /// Returns a connection to its slot, to be woken by whatever it needs next, or closes it.
-    fn put_back(&self, state: &mut State, slot: usize, mut connection: Box<Connection>, cx: &mut Context) {
+    fn put_back(
+        &self,
+        state: &mut State,
+        slot: usize,
+        mut connection: Box<Connection>,
+        cx: &mut Context,
+    ) {
         let is_over = connection.is_over(cx) || state.poller.update(slot).is_err();
         let wait = connection.session.wait().filter(|_| !is_over);
         let (deadline, needs_polling) =

@@ -99,6 +99,17 @@ fn bench_startup_finds_that_dropped_servers_leave_no_file_open() {
 
 #[cfg(feature = "bench")]
 #[test]
+fn bench_compare_runs_every_workload() {
+    let options = "bench compare --json --measure workloads,latency,latency-saving --keys 200 \
+                   --clients 2 --rounds 1 --round-ms 1 --pipeline 2";
+    let output = larder(Path::new(".")).args(options.split(' ')).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let rows: Vec<serde_json::Value> = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(rows.len() > 60 && rows.iter().all(|row| row["p50_us"].as_u64() > Some(0)));
+}
+
+#[cfg(feature = "bench")]
+#[test]
 fn bench_compare_reports_a_row_for_each_pipeline() {
     let options =
         "bench compare --json --keys 500 --clients 2 --rounds 1 --round-ms 5 --pipeline 1,4";

@@ -9,10 +9,12 @@ mod process;
 mod replies;
 mod report;
 mod requests;
-mod scenarios;
 mod stampede;
 mod startup;
+mod svg;
+mod wire;
 mod workloads;
+mod zipf;
 
 #[derive(clap::Subcommand)]
 pub enum Bench {

@@ -1,7 +1,7 @@
 //! A server under test.
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::thread::sleep;
@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail};
 use larder_resp::{Client, Value};
 
 use super::machine::{self, Cores};
+use super::wire::free_address;
 
 /// How long a server may take to start, or to answer.
 pub const PATIENCE: Duration = Duration::from_secs(120);
@@ -40,7 +41,7 @@ impl Program {
     /// Starts it with its files in `dir`, and waits until it serves data. Persistence is off unless
     /// `directives` turn it on. The calling thread is left on the client's core.
     pub fn start(&self, dir: &Path, directives: &[(&str, &str)], cores: &Cores) -> Result<Process> {
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let address = free_address()?;
         let log_path = dir.join(format!("{}.log", address.port()));
         let log = File::create(&log_path)?;
         let mut command = Command::new(&self.path);
@@ -91,6 +92,36 @@ impl Process {
         match self.connect()?.call(words)? {
             error @ Value::Error(_) => bail!("{} gave {error}", words[0]),
             reply => Ok(reply),
+        }
+    }
+
+    /// A field of `INFO` that is a number.
+    fn figure(&self, section: &str, field: &str) -> Result<u64> {
+        let report = self.call(&["INFO", section])?;
+        let mut lines = report.as_str().unwrap_or_default().lines();
+        let text = lines.find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        Ok(text.with_context(|| format!("INFO lacks {field}"))?.parse()?)
+    }
+
+    pub fn used_bytes(&self) -> Result<u64> {
+        self.figure("memory", "used_memory")
+    }
+
+    /// Whether a snapshot or a rewrite is under way.
+    pub fn is_saving(&self) -> Result<bool> {
+        let is_running = |job| anyhow::Ok(self.figure("persistence", job)? > 0);
+        Ok(is_running("rdb_bgsave_in_progress")? || is_running("aof_rewrite_in_progress")?)
+    }
+
+    /// Waits until the server has been nearly idle for longer than its timer's period.
+    pub fn await_rest(&self) {
+        const WATCHED: Duration = Duration::from_millis(110);
+        for _ in 0..PATIENCE.as_millis() / WATCHED.as_millis() {
+            let before = self.cpu_time();
+            sleep(WATCHED);
+            if self.cpu_time() <= before.map(|before| before + WATCHED / 20) {
+                return;
+            }
         }
     }
 

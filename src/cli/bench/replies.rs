@@ -1,4 +1,4 @@
-//! Counts RESP2 replies without building them.
+//! Counts replies without building them.
 
 use anyhow::{Result, bail};
 
@@ -19,7 +19,12 @@ impl ReplyCounter {
     }
 
     pub fn is_done(&self) -> bool {
-        self.values == 0 && self.skip == 0
+        self.outstanding() == 0
+    }
+
+    /// How many replies have yet to end, if none of them is an aggregate.
+    pub fn outstanding(&self) -> usize {
+        self.values + usize::from(self.skip > 0)
     }
 
     /// Fails on an error reply, since a refused request is not work done.
@@ -48,9 +53,10 @@ impl ReplyCounter {
             |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + usize::from(digit & 15));
         match line {
             _ if self.values == 0 => bail!("the server sent more replies than it got requests"),
-            [b'+' | b':', ..] | [b'$' | b'*', b'-', ..] => {}
-            [b'$', digits @ .., b'\r'] => self.skip = number(digits) + 2,
-            [b'*', digits @ .., b'\r'] => self.values += number(digits),
+            [b'+' | b':' | b'_' | b',', ..] | [b'$' | b'*', b'-', ..] => {}
+            [b'$' | b'=', digits @ .., b'\r'] => self.skip = number(digits) + 2,
+            [b'*' | b'~' | b'>', digits @ .., b'\r'] => self.values += number(digits),
+            [b'%', digits @ .., b'\r'] => self.values += 2 * number(digits),
             _ => bail!("the server replied {}", line.trim_ascii().escape_ascii()),
         }
         self.values -= 1;

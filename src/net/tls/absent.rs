@@ -29,7 +29,11 @@ impl Acceptor {
 }
 
 impl Layer {
-    pub fn read(&mut self, _: impl FnOnce(&mut [u8]) -> io::Result<usize>, _: &mut [u8]) -> io::Result<usize> {
+    pub fn read(
+        &mut self,
+        _: impl FnOnce(&mut [u8]) -> io::Result<usize>,
+        _: &mut [u8],
+    ) -> io::Result<usize> {
         match *self {}
     }
 

@@ -36,7 +36,11 @@ pub struct Layer(Box<ServerConnection>);
 
 impl Layer {
     /// Decrypts what one call of `receive` gives, and tells the length of the plain text.
-    pub fn read(&mut self, receive: impl FnOnce(&mut [u8]) -> io::Result<usize>, plain: &mut [u8]) -> io::Result<usize> {
+    pub fn read(
+        &mut self,
+        receive: impl FnOnce(&mut [u8]) -> io::Result<usize>,
+        plain: &mut [u8],
+    ) -> io::Result<usize> {
         let mut encrypted = [0; READ_BYTES];
         let received = receive(&mut encrypted)?;
         let (mut rest, mut len) = (&encrypted[..received], 0);

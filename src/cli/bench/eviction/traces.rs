@@ -5,7 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-const ZIPF_EXPONENT: f64 = 0.9;
+use crate::cli::bench::zipf;
+
 const SCANS: usize = 20;
 const HOT_SETS: usize = 10;
 
@@ -26,15 +27,7 @@ pub struct Trace {
 
 impl Trace {
     pub fn generate(pattern: Pattern, keys: usize, length: usize, seed: u64) -> Trace {
-        let (mut random, mut total) = (fastrand::Rng::with_seed(seed), 0.0);
-        let accumulate = |rank: usize| {
-            total += (rank as f64).powf(-ZIPF_EXPONENT);
-            total
-        };
-        let cumulative: Vec<f64> = (1..=keys).map(accumulate).collect();
-        let request = |index: usize| {
-            let point = random.f64() * total;
-            let rank = cumulative.partition_point(|&sum| sum < point);
+        let request = |(rank, index): (usize, usize)| {
             (match pattern {
                 Pattern::Scans if index * SCANS * 4 / length % 4 == 3 => keys + index,
                 Pattern::Shifts => (rank + index * HOT_SETS / length * keys / HOT_SETS) % keys,
@@ -42,7 +35,10 @@ impl Trace {
             }) as u32
         };
         let name = clap::ValueEnum::to_possible_value(&pattern).unwrap_or_default();
-        Trace { name: name.get_name().into(), requests: (0..length).map(request).collect() }
+        Trace {
+            name: name.get_name().into(),
+            requests: zipf::ranks(keys, seed).zip(0..length).map(request).collect(),
+        }
     }
 
     pub fn read(path: &Path) -> Result<Trace> {

@@ -1,13 +1,12 @@
 //! The measurements as panels of bars, a row for each mode.
 
 use super::Measurement;
+use crate::cli::bench::svg::{self, BAR_PITCH, BOLD, COLOURS, bar, text};
 
-const COLOURS: [&str; 5] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"];
 const LEFT: usize = 120;
 const TOP: usize = 92;
 const PANEL_WIDTH: usize = 215;
 const LONGEST_BAR: f64 = 140.0;
-const BAR_PITCH: usize = 16;
 const MODE_GAP: usize = 14;
 
 /// A panel's title, and each bar's length and label.
@@ -31,24 +30,7 @@ fn lost(loss: super::Loss) -> (f64, String) {
     (loss.seconds, label)
 }
 
-fn text(x: usize, y: usize, style: &str, content: &str) -> String {
-    let content = content
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace(char::is_control, " ");
-    format!("<text x=\"{x}\" y=\"{y}\" {style}>{content}</text>\n")
-}
-
-fn bar(x: usize, y: usize, width: usize, colour: &str) -> String {
-    format!(
-        "<rect x=\"{x}\" y=\"{y}\" width=\"{width}\" height=\"{}\" fill=\"{colour}\"/>\n",
-        BAR_PITCH - 3
-    )
-}
-
 pub fn draw(title: &str, measurements: &[Measurement]) -> String {
-    const BOLD: &str = "font-weight=\"bold\"";
     let modes: Vec<_> = measurements.chunk_by(|a, b| a.mode == b.mode).collect();
     let servers = modes.first().copied().unwrap_or_default();
     let mode_height = servers.len() * BAR_PITCH + MODE_GAP;
@@ -89,8 +71,5 @@ pub fn draw(title: &str, measurements: &[Measurement]) -> String {
             }
         }
     }
-    format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
-         font-family=\"sans-serif\" font-size=\"12\">\n<rect width=\"{width}\" height=\"{height}\" fill=\"#fff\"/>\n{body}</svg>\n"
-    )
+    svg::document(width, height, &body)
 }

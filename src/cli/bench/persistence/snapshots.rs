@@ -18,7 +18,7 @@ const STEP: Duration = Duration::from_millis(50);
 /// Runs `meanwhile` until no background save is under way.
 fn await_save(server: &Process, mut meanwhile: impl FnMut() -> Result<()>) -> Result<()> {
     let started = Instant::now();
-    while server.call(&["INFO", "persistence"])?.to_string().contains("rdb_bgsave_in_progress:1") {
+    while server.is_saving()? {
         ensure!(started.elapsed() < PATIENCE, "the background save does not end");
         meanwhile()?;
     }

@@ -1,29 +1,6 @@
-//! The traffic that `bench compare` can send. `requests.rs` explains the `{...}` parts.
+//! Each data type, in many small keys and in a few large ones.
 
-pub struct Workload {
-    pub name: &'static str,
-    /// Elements in each key. `--keys` is divided by this, so all workloads hold about as much.
-    pub items: u64,
-    /// Run once.
-    pub setup: &'static [&'static [&'static str]],
-    /// Run for each item of each key, before measuring.
-    pub fill: &'static [&'static str],
-    /// Measured, in turn.
-    pub commands: &'static [&'static str],
-}
-
-impl Workload {
-    /// The requests that a connection sends at once: a transaction is never cut in two.
-    pub fn batch(&self, pipeline: usize) -> usize {
-        match self.commands {
-            ["MULTI", ..] => pipeline.next_multiple_of(self.commands.len()),
-            _ => pipeline,
-        }
-    }
-}
-
-pub const SET: &str = "SET key:{key} {value}";
-const STRINGS: Workload = Workload { name: "", items: 1, setup: &[], fill: &[SET], commands: &[] };
+use super::{USUAL, Workload};
 
 const SMALL: u64 = 10;
 const LARGE: u64 = 1_000_000;
@@ -44,14 +21,10 @@ const fn collection(
     fill: &'static [&'static str],
     commands: &'static [&'static str],
 ) -> Workload {
-    Workload { name, items, setup: &[], fill, commands }
+    Workload { name, items, fill, commands, ..USUAL }
 }
 
 pub const WORKLOADS: &[Workload] = &[
-    Workload { name: "get-set", commands: &["GET key:{key}", SET], ..STRINGS },
-    Workload { name: "set-ex", commands: &["SET key:{key} {value} EX 3600"], ..STRINGS },
-    Workload { name: "incr", fill: &["SET key:{key} 1"], commands: &["INCR key:{key}"], ..STRINGS },
-    Workload { name: "multi", commands: &["MULTI", "GET key:{key}", SET, "EXEC"], ..STRINGS },
     collection(
         "hash-small",
         SMALL,
@@ -177,45 +150,12 @@ pub const WORKLOADS: &[Workload] = &[
     collection("bitmap-large", LARGE, &[SETBIT], &[SETBIT, "GETBIT key:{key} 1{item}"]),
     collection("hyperloglog-large", LARGE, &[PFADD], &[PFADD, "PFCOUNT key:{key}"]),
     Workload {
-        name: "script-get",
-        setup: &[&["SCRIPT", "LOAD", "return redis.call('get', KEYS[1])"]],
-        commands: &["EVALSHA 4e6d8fc8bb01276962cce5371fa795a7763657ae 1 key:{key}"],
-        ..STRINGS
-    },
-    Workload {
-        name: "script-limiter",
-        items: 1,
-        setup: &[&[
-            "SCRIPT",
-            "LOAD",
-            "local n = redis.call('incr', KEYS[1]) if n == 1 then \
-             redis.call('pexpire', KEYS[1], ARGV[1]) end \
-             return {n, redis.call('pttl', KEYS[1])}",
-        ]],
-        fill: &["SET key:{key} 1 EX 3600"],
-        commands: &["EVALSHA e93418b675bf72fb2271032460e2ea5cb448ddf2 1 key:{key} 3600000"],
-    },
-    Workload {
-        name: "script-json",
-        items: 1,
-        setup: &[&[
-            "SCRIPT",
-            "LOAD",
-            "local job = cjson.decode(redis.call('get', KEYS[1])) \
-             job.tries = job.tries + 1 return redis.call('set', KEYS[1], cjson.encode(job))",
-        ]],
-        fill: &[r#"SET key:{key} '{"id":"{key}","tries":0,"tags":["a","b"],"data":"{value}"}'"#],
-        commands: &["EVALSHA 2404f0851180d5c0c38ea303c09a44a090d20e75 1 key:{key}"],
-    },
-    Workload {
-        name: "function-get",
-        setup: &[&[
-            "FUNCTION",
-            "LOAD",
-            "#!lua name=bench\n\
-             redis.register_function('get', function(keys) return redis.call('get', keys[1]) end)",
-        ]],
-        commands: &["FCALL get 1 key:{key}"],
-        ..STRINGS
+        name: "stream-group",
+        size: |keys| keys / 2000,
+        fill: &["XGROUP CREATE key:{key} workers $ MKSTREAM"],
+        commands: &[
+            "XADD key:{key} MAXLEN ~ 1000 * f {value} ; XREADGROUP GROUP workers one COUNT 1 STREAMS key:{key} >",
+        ],
+        ..USUAL
     },
 ];

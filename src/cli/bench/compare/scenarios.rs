@@ -5,12 +5,12 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
 
-use super::compare::Bench;
-use super::persistence::snapshots;
-use super::process::Program;
-use super::report::Row;
-use super::requests::{DIGITS, Requests, Shape};
-use super::workloads::SET;
+use super::{Bench, residency};
+use crate::cli::bench::persistence::snapshots;
+use crate::cli::bench::process::Program;
+use crate::cli::bench::report::Row;
+use crate::cli::bench::requests::{DIGITS, Requests, Shape};
+use crate::cli::bench::workloads::SET;
 
 /// Adds its figures to the row.
 type Scenario = fn(&Bench, &Program, Row) -> Result<Row>;
@@ -19,6 +19,9 @@ pub const SCENARIOS: &[(&str, Scenario)] = &[
     ("memory", memory),
     ("expiry", mass_expiry),
     ("pause", longest_pause),
+    ("shrink", residency::shrink),
+    ("shift", residency::shift),
+    ("idle", residency::idle),
     ("snapshot", snapshots::snapshot),
     ("snapshot-pause", snapshots::snapshot_pause),
 ];
