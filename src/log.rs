@@ -3,11 +3,14 @@
 use std::fmt::Display;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
+use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use crate::config::{Config, LogLevel};
+use crate::config::{Config, Facility, LogLevel};
+
+const SYSLOG_SOCKET: &str = if cfg!(target_os = "macos") { "/var/run/syslog" } else { "/dev/log" };
 
 /// A cheap handle to the log; clones share the destination and the level.
 #[derive(Clone, Debug)]
@@ -16,6 +19,7 @@ pub struct Log(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     destination: Destination,
+    syslog: Option<Syslog>,
     level: AtomicU8,
 }
 
@@ -27,32 +31,61 @@ enum Destination {
     File(PathBuf),
 }
 
+/// The system's logger. `syslog(3)` would make its name and facility the whole process's.
+#[derive(Debug)]
+struct Syslog {
+    socket: PathBuf,
+    ident: String,
+    facility: Facility,
+}
+
+impl Syslog {
+    /// A logger that has fallen behind loses the line, and does not hold the server up.
+    fn send(&self, level: LogLevel, text: &str) -> io::Result<()> {
+        // The numbers are those of RFC 3164.
+        let facility = if self.facility == Facility::User { 1 } else { 15 + self.facility as u8 };
+        let priority = facility * 8 + 7 - (level as u8).min(LogLevel::Warning as u8);
+        let line = format!("<{priority}>{}[{}]: {text}", self.ident, std::process::id());
+        let sender = UnixDatagram::unbound()?;
+        sender.set_nonblocking(true)?;
+        sender.send_to(line.as_bytes(), &self.socket).map(drop)
+    }
+}
+
 impl Log {
-    /// Logs to `logfile`, or to standard output if there is none.
+    /// Logs where the directives say, and to standard output if there is no `logfile`.
     pub fn open(config: &Config) -> io::Result<Log> {
-        let Some(file) = &config.logfile else {
-            return Ok(Log::new(Destination::Stdout, config.loglevel));
-        };
-        let path = config.dir.join(file);
-        append_to(&path)?;
-        Ok(Log::new(Destination::File(path), config.loglevel))
+        Log::open_or(config, Destination::Stdout)
+    }
+
+    /// Logs only where the directives say.
+    pub fn open_quietly(config: &Config) -> io::Result<Log> {
+        Log::open_or(config, Destination::Nowhere)
     }
 
     /// A log that discards everything.
+    #[cfg(any(test, fuzzing))]
     pub fn silent() -> Log {
-        Log::new(Destination::Nowhere, LogLevel::Nothing)
+        Log::new(Destination::Nowhere, None, LogLevel::Nothing)
     }
 
-    fn new(destination: Destination, level: LogLevel) -> Log {
-        Log(Arc::new(Shared { destination, level: AtomicU8::new(level as u8) }))
+    fn open_or(config: &Config, fallback: Destination) -> io::Result<Log> {
+        let path = config.logfile.as_ref().map(|file| config.dir.join(file));
+        path.as_deref().map(append_to).transpose()?;
+        let syslog = config.syslog_enabled.then(|| Syslog {
+            socket: SYSLOG_SOCKET.into(),
+            ident: config.syslog_ident.escape_ascii().to_string(),
+            facility: config.syslog_facility,
+        });
+        Ok(Log::new(path.map_or(fallback, Destination::File), syslog, config.loglevel))
+    }
+
+    fn new(destination: Destination, syslog: Option<Syslog>, level: LogLevel) -> Log {
+        Log(Arc::new(Shared { destination, syslog, level: AtomicU8::new(level as u8) }))
     }
 
     pub fn set_level(&self, level: LogLevel) {
         self.0.level.store(level as u8, Ordering::Relaxed);
-    }
-
-    pub fn debug(&self, message: impl Display) {
-        self.write(LogLevel::Debug, &message);
     }
 
     pub fn verbose(&self, message: impl Display) {
@@ -71,13 +104,17 @@ impl Log {
         if (level as u8) < self.0.level.load(Ordering::Relaxed) {
             return;
         }
-        let emit = |out: &mut dyn Write| out.write_all(line(level, message).as_bytes());
+        let text = escaped(message);
+        let emit = |out: &mut dyn Write| out.write_all(line(level, &text).as_bytes());
         // A log that cannot be written must not stop the server, and has nowhere to say so.
         let _ = match &self.0.destination {
             Destination::Nowhere => Ok(()),
             Destination::Stdout => emit(&mut io::stdout()),
             Destination::File(path) => append_to(path).and_then(|mut file| emit(&mut file)),
         };
+        if let Some(syslog) = &self.0.syslog {
+            let _ = syslog.send(level, &text);
+        }
     }
 }
 
@@ -85,8 +122,7 @@ fn append_to(path: &Path) -> io::Result<File> {
     OpenOptions::new().create(true).append(true).open(path)
 }
 
-/// Control characters are escaped, so that a client's text cannot forge a line.
-fn line(level: LogLevel, message: &dyn Display) -> String {
+fn line(level: LogLevel, text: &str) -> String {
     let mark = match level {
         LogLevel::Debug => '.',
         LogLevel::Verbose => '-',
@@ -94,15 +130,20 @@ fn line(level: LogLevel, message: &dyn Display) -> String {
         LogLevel::Warning | LogLevel::Nothing => '#',
     };
     let time = chrono::Local::now().format("%d %b %Y %H:%M:%S%.3f");
-    let mut line = format!("{}:M {time} {mark} ", std::process::id());
+    format!("{}:M {time} {mark} {text}\n", std::process::id())
+}
+
+/// Control characters are escaped, so that a client's text cannot forge a line.
+fn escaped(message: &dyn Display) -> String {
+    let mut text = String::new();
     for character in message.to_string().chars() {
         if character.is_control() {
-            line.extend(character.escape_default());
+            text.extend(character.escape_default());
         } else {
-            line.push(character);
+            text.push(character);
         }
     }
-    line + "\n"
+    text
 }
 
 #[cfg(test)]
@@ -124,5 +165,21 @@ mod tests {
         let text = std::fs::read_to_string(&path).unwrap();
         assert_eq!(text.lines().count(), 1);
         assert!(text.ends_with(" # one\\nline\n"), "{text}");
+    }
+
+    #[test]
+    fn the_system_logger_gets_facility_severity_and_name() {
+        let folder = tempfile::tempdir().unwrap();
+        let socket = folder.path().join("log");
+        let logger = UnixDatagram::bind(&socket).unwrap();
+        let syslog = Syslog { socket, ident: "jar".into(), facility: Facility::Local1 };
+        Log::new(Destination::Nowhere, Some(syslog), LogLevel::Notice).warning("full\n");
+
+        let mut datagram = [0; 64];
+        let len = logger.recv(&mut datagram).unwrap();
+        assert_eq!(
+            datagram[..len],
+            *format!("<140>jar[{}]: full\\n", std::process::id()).as_bytes()
+        );
     }
 }

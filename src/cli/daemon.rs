@@ -101,18 +101,5 @@ impl Systemd {
 
 /// Allows as many open files as the system will, and says how many that is.
 pub fn raise_file_limit() -> io::Result<usize> {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: `limit` is valid for writing.
-    checked(unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) })?;
-    // macOS reports no hard limit, yet refuses values that are too high.
-    let mut wanted = limit.rlim_max.min(1 << 24);
-    while wanted > limit.rlim_cur {
-        let raised = libc::rlimit { rlim_cur: wanted, ..limit };
-        // SAFETY: `raised` is valid for reading.
-        match unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &raised) } {
-            0 => limit = raised,
-            _ => wanted /= 2,
-        }
-    }
-    Ok(usize::try_from(limit.rlim_cur).unwrap_or(usize::MAX))
+    rlimit::increase_nofile_limit(1 << 24).map(|limit| usize::try_from(limit).unwrap_or(usize::MAX))
 }

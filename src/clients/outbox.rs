@@ -1,6 +1,7 @@
 //! What a unit has to tell other clients. It is held back until the unit commits, so that nobody
 //! hears of a transaction that is only half done.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -28,30 +29,30 @@ enum Outgoing {
 }
 
 #[derive(Default)]
-pub struct Outbox(Vec<Outgoing>);
+pub struct Outbox(VecDeque<Outgoing>);
 
 impl Outbox {
     /// Sends a reply, ahead of the pushes that its command has caused.
     pub fn send_first(&mut self, to: Arc<ClientHandle>, mail: Mail) {
-        self.0.insert(0, Outgoing::Mail(to, mail));
+        self.0.push_front(Outgoing::Mail(to, mail));
     }
 
     pub fn publish(&mut self, kind: Subscription, channel: Vec<u8>, payload: &[u8]) {
-        self.0.push(Outgoing::Message { kind, channel, payload: payload.to_vec() });
+        self.0.push_back(Outgoing::Message { kind, channel, payload: payload.to_vec() });
     }
 
     /// Tells clients that track `key` that the client `by` changed it.
     pub fn invalidate(&mut self, key: &[u8], by: ClientId) {
-        self.0.push(Outgoing::Changed { key: Bytes::copy_from_slice(key), by });
+        self.0.push_back(Outgoing::Changed { key: Bytes::copy_from_slice(key), by });
     }
 
     /// Notes that a caching client has read `key`, and keeps no more than `max_keys` tracked.
     pub fn track(&mut self, key: &[u8], by: ClientId, max_keys: usize) {
-        self.0.push(Outgoing::Read { key: key.into(), by, max_keys });
+        self.0.push_back(Outgoing::Read { key: key.into(), by, max_keys });
     }
 
     pub fn invalidate_all(&mut self) {
-        self.0.push(Outgoing::Flushed);
+        self.0.push_back(Outgoing::Flushed);
     }
 
     #[inline]

@@ -12,6 +12,9 @@ const GATES: Gate = Gate::WRITES_PAUSED.union(Gate::ALL_PAUSED);
 pub struct Pause(Mutex<u64>);
 
 pub(super) fn pause(cx: &mut Context, args: &mut Args) -> Outcome {
+    if args.remaining() > 2 {
+        return Err(args.bad_subcommand());
+    }
     let end = cx.timeout_in_millis(args)?.unwrap_or(0);
     let modes = [("WRITE", Gate::WRITES_PAUSED), ("ALL", Gate::ALL_PAUSED)];
     let gate = if args.is_done() {
@@ -19,7 +22,7 @@ pub(super) fn pause(cx: &mut Context, args: &mut Args) -> Outcome {
     } else {
         args.choice(&modes).or(Err(error("ERR CLIENT PAUSE mode must be WRITE or ALL")))?
     };
-    args.end()?;
+
     // With every shard held, no write is under way when the reply goes out.
     cx.db.lock_all();
     let mut until = cx.server.pause.0.lock();

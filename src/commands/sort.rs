@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use super::cluster::slots::pattern_stays_with;
 use super::collection::{reply_element, store};
 use super::prelude::*;
 use crate::collections::listpack::Element;
@@ -108,27 +109,27 @@ struct Options<'a> {
     destination: Option<Key<'a>>,
 }
 
+/// A pattern can name any key, so it takes leave to read them all.
+fn check_access(cx: &Context, args: &Args, option: &str) -> Outcome {
+    if cx.may_read_any_key(args) {
+        return Ok(());
+    }
+    Err(format!("ERR {option} option of SORT denied due to insufficient ACL permissions.").into())
+}
+
+fn check_slot(cx: &Context, args: &Args, option: &str, pattern: &[u8]) -> Outcome {
+    if !cx.config.cluster_enabled || pattern_stays_with(pattern, args.get(1)) {
+        return Ok(());
+    }
+    Err(format!(
+        "ERR {option} option of SORT denied in Cluster mode when keys formed by the pattern may \
+         be in different slots."
+    )
+    .into())
+}
+
 impl<'a> Options<'a> {
-    fn parse(
-        args: &mut Args<'a>,
-        may_store: bool,
-        may_read_any_key: bool,
-        is_cluster: bool,
-    ) -> Outcome<Self> {
-        let denied = |option| {
-            Err(format!("ERR {option} option of SORT denied due to insufficient ACL permissions.")
-                .into())
-        };
-        let key = args.get(1);
-        let leaves_slot =
-            |pattern| is_cluster && !super::cluster::slots::pattern_stays_with(pattern, key);
-        let crosses = |option| {
-            Err(format!(
-                "ERR {option} option of SORT denied in Cluster mode when keys \
-                 formed by the pattern may be in different slots."
-            )
-            .into())
-        };
+    fn parse(cx: &Context, args: &mut Args<'a>, may_store: bool) -> Outcome<Self> {
         let mut options = Self::default();
         while let Some(keyword) = args.keyword() {
             match keyword.upper() {
@@ -139,27 +140,27 @@ impl<'a> Options<'a> {
                     options.limit = Some((args.int()?, args.int()?))
                 }
                 b"STORE" if may_store => options.destination = Some(args.key()?),
-                b"GET" if !may_read_any_key && !args.is_done() => return denied("GET"),
-                b"GET"
-                    if args
-                        .peek()
-                        .is_some_and(|pattern| pattern != b"#" && leaves_slot(pattern)) =>
-                {
-                    return crosses("GET");
+                b"GET" => {
+                    let word = args.bytes()?;
+                    check_access(cx, args, "GET")?;
+                    if word != b"#" {
+                        check_slot(cx, args, "GET", word)?;
+                    }
+                    options.gets.push(Pattern::new(word));
                 }
-                b"GET" => options.gets.push(Pattern::new(args.bytes()?)),
-                b"BY"
-                    if args
-                        .peek()
-                        .is_some_and(|pattern| pattern.contains(&b'*') && leaves_slot(pattern)) =>
-                {
-                    return crosses("BY");
+                b"BY" => {
+                    let word = args.bytes()?;
+                    if word.contains(&b'*') {
+                        check_slot(cx, args, "BY", word)?;
+                    }
+                    match Pattern::new(word) {
+                        keyed @ Pattern::Keyed { .. } => {
+                            check_access(cx, args, "BY")?;
+                            options.by = Some(keyed);
+                        }
+                        _ => options.keeps_order = true,
+                    }
                 }
-                b"BY" => match Pattern::new(args.bytes()?) {
-                    Pattern::Keyed { .. } if !may_read_any_key => return denied("BY"),
-                    keyed @ Pattern::Keyed { .. } => options.by = Some(keyed),
-                    _ => options.keeps_order = true,
-                },
                 _ => return Err(SYNTAX),
             }
         }
@@ -199,8 +200,11 @@ impl<'a> Options<'a> {
             (Some(by), true) => {
                 // Elements with equal weights keep their order, unless they are a set's and have
                 // none.
-                let is_ordered = !matches!(value, Value::Set(_));
-                let place = |index: usize| if self.is_descending { len - index } else { index } * usize::from(is_ordered);
+                let place = |index: usize| match value {
+                    Value::Set(_) => 0,
+                    _ if self.is_descending => len - index,
+                    _ => index,
+                };
                 let weighed = all
                     .enumerate()
                     .map(|(index, element)| ((by.look_up(db, element), place(index)), element));
@@ -249,10 +253,7 @@ fn parse_weight(text: &[u8]) -> Outcome<f64> {
 }
 
 fn sort(cx: &mut Context, args: &mut Args, may_store: bool) -> Outcome {
-    let (key, mut options) = (
-        args.key()?,
-        Options::parse(args, may_store, cx.may_read_any_key(args), cx.config.cluster_enabled)?,
-    );
+    let (key, mut options) = (args.key()?, Options::parse(cx, args, may_store)?);
     // A clone shares the elements, and leaves the keyspace free for the patterns' lookups.
     let value = cx
         .db

@@ -30,6 +30,8 @@ pub(super) struct Directive {
     pub secret: bool,
     /// Any value but the default asks for a feature that Larder lacks, and is refused.
     pub unsupported: bool,
+    /// Redis lacks it, so tools that set all that `CONFIG GET` gave do not know to leave it out.
+    pub is_own: bool,
     /// Whether the value is several words in a file.
     pub is_list: bool,
     pub set: fn(&mut Config, &[u8]) -> Result<(), String>,
@@ -53,8 +55,8 @@ impl Directive {
     }
 
     pub fn assign(&self, config: &mut Config, value: &[u8]) -> Result<(), String> {
-        if self.unsupported && !value.eq_ignore_ascii_case(self.default.as_bytes()) {
-            return Err(format!("this version of Larder supports only '{}'", self.default));
+        if self.unsupported {
+            check_only_value(value, self.default)?;
         }
         (self.set)(config, value)
     }
@@ -71,6 +73,10 @@ impl Directive {
         Directive { access: Access::Protected, ..self }
     }
 
+    pub const fn own(self) -> Self {
+        Directive { is_own: true, ..self }
+    }
+
     pub const fn hidden(self) -> Self {
         Directive { hidden: true, ..self }
     }
@@ -81,6 +87,15 @@ impl Directive {
 
     pub const fn unsupported(self) -> Self {
         Directive { unsupported: true, ..self }
+    }
+}
+
+/// Refuses a value that asks for a feature that Larder lacks.
+pub(super) fn check_only_value(value: &[u8], only: &str) -> Result<(), String> {
+    if value.eq_ignore_ascii_case(only.as_bytes()) {
+        Ok(())
+    } else {
+        Err(format!("this version of Larder supports only '{only}'"))
     }
 }
 
@@ -121,6 +136,8 @@ macro_rules! directives {
             pub users: Vec<Vec<Vec<u8>>>,
             /// Each `rename-command` as (old, new). An empty new name removes the command.
             pub renamed_commands: Vec<(Vec<u8>, Vec<u8>)>,
+            /// The directives that included files set, which `CONFIG REWRITE` must outrank.
+            pub included: Vec<&'static str>,
         }
 
         impl Config {
@@ -132,6 +149,7 @@ macro_rules! directives {
                     owns_process: false,
                     users: Vec::new(),
                     renamed_commands: Vec::new(),
+                    included: Vec::new(),
                 }
             }
         }
@@ -163,6 +181,7 @@ macro_rules! directives {
             hidden: false,
             secret: false,
             unsupported: false,
+            is_own: false,
             is_list: is_list::<$type, _>(&$syntax),
             set: |config, text| $syntax.read(text, &mut config.$field),
             get: |config| $syntax.show(&config.$field),

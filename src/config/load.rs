@@ -1,6 +1,7 @@
 //! Reads a configuration from a file, standard input and flags, as redis-server does.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -8,19 +9,14 @@ use std::path::Path;
 use larder_resp::split_words;
 
 use super::Config;
-use super::directive::Directive;
+use super::directive::{Directive, check_only_value};
+use super::other_names::{ONLY_AS, SKIPPED};
+use super::text::{line_words, lines, read_text};
 
 /// Deep enough for any real layout, and ends a file that includes itself.
 const MAX_INCLUDE_DEPTH: usize = 16;
 /// Lines that are instructions to the loader, and have no value to get or set.
 const STATEMENTS: [&str; 4] = ["include", "user", "rename-command", "loadmodule"];
-/// Directives that Redis has dropped, and still skips in a file.
-const RETIRED: [&str; 4] = [
-    "io-threads-do-reads",
-    "list-max-ziplist-entries",
-    "list-max-ziplist-value",
-    "lua-replicate-commands",
-];
 
 /// A fault in the configuration, and where it is.
 #[derive(Debug, thiserror::Error)]
@@ -39,8 +35,8 @@ impl LoadError {
 impl Config {
     /// Reads `[file] [-] [--directive value ...]`. The file comes first, then `stdin` if the first
     /// or last argument is `-`, then the flags; the last word on a directive wins.
-    pub fn from_arguments(arguments: &[OsString], mut stdin: impl Read) -> Result<Self, LoadError> {
-        let mut loader = Loader { config: Config::default(), has_save_line: false, depth: 0 };
+    pub fn from_arguments(arguments: &[OsString], stdin: impl Read) -> Result<Self, LoadError> {
+        let mut loader = Loader::new(Config::default());
         let mut arguments = arguments;
         if let [file, rest @ ..] = arguments
             && !file.as_bytes().starts_with(b"-")
@@ -53,11 +49,7 @@ impl Config {
         if let Some(flags) =
             arguments.strip_prefix(&["-".into()]).or(arguments.strip_suffix(&["-".into()]))
         {
-            let mut text = Vec::new();
-            stdin
-                .read_to_end(&mut text)
-                .map_err(|error| LoadError::new("standard input", error))?;
-            loader.read_text("standard input", &text)?;
+            loader.read("standard input", stdin)?;
             arguments = flags;
         }
         for words in group_flags(arguments)? {
@@ -68,7 +60,7 @@ impl Config {
 
     /// This configuration with more lines read into it.
     pub fn with_lines(self, lines: &[Line]) -> Result<Self, LoadError> {
-        let mut loader = Loader { config: self, has_save_line: false, depth: 0 };
+        let mut loader = Loader::new(self);
         lines.iter().try_for_each(|words| loader.apply("directives", words))?;
         Ok(loader.config)
     }
@@ -114,42 +106,28 @@ pub fn group_flags(arguments: &[OsString]) -> Result<Vec<Line>, LoadError> {
     Ok(lines)
 }
 
-/// The lines of a file, without its byte order mark and their ends (LF, CRLF or CR).
-pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let text = text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text);
-    text.split(|&byte| byte == b'\n')
-        .flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'))
-}
-
-/// The words of a line: none for a comment, and `None` if its quotes do not balance.
-pub(super) fn line_words(line: &[u8]) -> Option<Vec<Vec<u8>>> {
-    match line.trim_ascii() {
-        [b'#', ..] => Some(Vec::new()),
-        line => split_words(line),
-    }
-}
-
 struct Loader {
     config: Config,
     /// The first `save` line replaces the default, and later ones add to it.
     has_save_line: bool,
     depth: usize,
+    /// The users that included files have declared.
+    included_users: Vec<Vec<u8>>,
 }
 
 impl Loader {
-    fn read_file(&mut self, path: &Path) -> Result<(), LoadError> {
-        let text = std::fs::read(path).map_err(|error| LoadError::new(path.display(), error))?;
-        self.read_text(&path.display().to_string(), &text)
+    fn new(config: Config) -> Self {
+        Self { config, has_save_line: false, depth: 0, included_users: Vec::new() }
     }
 
-    fn read_text(&mut self, source: &str, text: &[u8]) -> Result<(), LoadError> {
-        if text.contains(&0) {
-            return Err(LoadError::new(
-                source,
-                "holds NUL bytes; if it is UTF-16, save it as UTF-8",
-            ));
-        }
-        for (index, line) in lines(text).enumerate() {
+    fn read_file(&mut self, path: &Path) -> Result<(), LoadError> {
+        let file = File::open(path).map_err(|error| LoadError::new(path.display(), error))?;
+        self.read(&path.display().to_string(), file)
+    }
+
+    fn read(&mut self, source: &str, text: impl Read) -> Result<(), LoadError> {
+        let text = read_text(text).map_err(|error| LoadError::new(source, error))?;
+        for (index, line) in lines(&text).enumerate() {
             let place = format!("{source}, line {}", index + 1);
             let words =
                 line_words(line).ok_or_else(|| LoadError::new(&place, "unbalanced quotes"))?;
@@ -174,7 +152,7 @@ impl Loader {
                 return Err(refuse("nested too deeply; does a file include itself?"));
             }
             ("include", [pattern]) => self.include(place, pattern)?,
-            ("user", [_, ..]) => self.config.users.push(values.to_vec()),
+            ("user", [_, ..]) => self.declare_user(values),
             ("rename-command", [old, new]) => {
                 self.config.renamed_commands.push((old.clone(), new.clone()));
             }
@@ -182,8 +160,11 @@ impl Loader {
             (name, _) if STATEMENTS.contains(&name) => {
                 return Err(refuse("wrong number of arguments"));
             }
-            (name, _) if RETIRED.contains(&name) => {}
-            (name, _) => match Directive::find(name.as_bytes()) {
+            (name, _) if SKIPPED.contains(&name) => {}
+            (name, _) if let Some((_, only)) = ONLY_AS.iter().find(|(other, _)| *other == name) => {
+                check_only_value(&values.join(&b' '), only).map_err(|it| refuse(&it))?;
+            }
+            (name, _) => match Directive::on_line(name.as_bytes()) {
                 Some(directive) => self.assign(directive, values).map_err(|it| refuse(&it))?,
                 None => {
                     let problem = format!("unknown directive; did you mean '{}'?", nearest(name));
@@ -194,9 +175,24 @@ impl Loader {
         Ok(())
     }
 
+    /// The main file may declare an included user again, as `CONFIG REWRITE` has to.
+    fn declare_user(&mut self, words: &[Vec<u8>]) {
+        let name = &words[0];
+        if self.depth > 0 {
+            self.included_users.push(name.clone());
+        } else if let Some(index) = self.included_users.iter().position(|other| other == name) {
+            self.included_users.swap_remove(index);
+            self.config.users.retain(|earlier| earlier[0] != *name);
+        }
+        self.config.users.push(words.to_vec());
+    }
+
     fn assign(&mut self, directive: &Directive, values: &[Vec<u8>]) -> Result<(), String> {
         if values.is_empty() || (values.len() > 1 && !directive.is_list) {
             return Err("wrong number of arguments".into());
+        }
+        if self.depth > 0 && !self.config.included.contains(&directive.name) {
+            self.config.included.push(directive.name);
         }
         let mut value = values.join(&b' ');
         if directive.name == "save"
@@ -211,14 +207,15 @@ impl Loader {
 
     /// A pattern may match nothing, but a plain path must exist.
     fn include(&mut self, place: &str, pattern: &[u8]) -> Result<(), LoadError> {
-        let path = self.config.dir.join(OsStr::from_bytes(pattern));
+        let path = OsStr::from_bytes(pattern);
         let paths = if pattern.iter().any(|byte| b"*?[".contains(byte)) {
-            ::glob::glob(&path.to_string_lossy())
+            let folder = ::glob::Pattern::escape(&self.config.dir.to_string_lossy());
+            ::glob::glob(&Path::new(&folder).join(path).to_string_lossy())
                 .map_err(|error| LoadError::new(place, error))?
                 .collect::<Result<_, _>>()
                 .map_err(|error| LoadError::new(place, error))?
         } else {
-            vec![path]
+            vec![self.config.dir.join(path)]
         };
         self.depth += 1;
         paths.iter().try_for_each(|path| self.read_file(path))?;
@@ -237,9 +234,9 @@ fn nearest(unknown: &str) -> &'static str {
 mod tests {
     use super::*;
 
-    fn load(arguments: &[&str], stdin: &str) -> Result<Config, String> {
+    fn load(arguments: &[&str], stdin: impl AsRef<[u8]>) -> Result<Config, String> {
         let arguments: Vec<_> = arguments.iter().map(OsString::from).collect();
-        Config::from_arguments(&arguments, stdin.as_bytes()).map_err(|error| error.to_string())
+        Config::from_arguments(&arguments, stdin.as_ref()).map_err(|error| error.to_string())
     }
 
     #[test]
@@ -247,10 +244,23 @@ mod tests {
         for end in ["\n", "\r\n", "\r"] {
             let text =
                 "\u{feff}PORT 7\n\n  # it's a comment\n\tMaxMemory\t1MB \nrequirepass \"a b\\x21\"";
-            let config = load(&["-"], &text.replace('\n', end)).unwrap();
-            assert_eq!((config.port, config.maxmemory), (7, 1 << 20));
-            assert_eq!(config.requirepass, b"a b!");
+            let text = text.replace('\n', end);
+            let wide = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
+            for bytes in [wide(u16::to_le_bytes), wide(u16::to_be_bytes), text.clone().into_bytes()]
+            {
+                let config = load(&["-"], bytes).unwrap();
+                assert_eq!((config.port, config.maxmemory), (7, 1 << 20));
+                assert_eq!(config.requirepass, b"a b!");
+            }
         }
+        assert_eq!(load(&["-"], b"# caf\xe9\nrequirepass \xe9").unwrap().requirepass, b"\xe9");
+    }
+
+    #[test]
+    fn valkeys_own_directives_are_taken_skipped_or_refused() {
+        let text = "primaryauth secret\nrdb-version-check relaxed\nimport-mode no";
+        assert_eq!(load(&["-"], text).unwrap().masterauth, b"secret");
+        assert!(load(&["-"], "import-mode yes").err().unwrap().ends_with("supports only 'no'"));
     }
 
     #[test]
@@ -277,7 +287,7 @@ mod tests {
             ("port 1 # mine", "wrong number of arguments (a comment needs a line of its own)"),
             ("requirepass \"open", "line 1: unbalanced quotes"),
             ("p\0o\0", "save it as UTF-8"),
-            ("syslog-enabled yes", "this version of Larder supports only 'no'"),
+            ("socket-mark-id 1", "this version of Larder supports only '0'"),
             ("loadmodule a.so", "Larder cannot load modules"),
         ] {
             let error = load(&["-"], text).err().unwrap();
@@ -292,7 +302,7 @@ mod tests {
         write("a.conf", "port 1\nhz 5");
         write("b.conf", "port 2");
         write("loop", "include loop");
-        let including = |what| load(&["-"], &format!("dir {:?}\ninclude {what}", folder.path()));
+        let including = |what| load(&["-"], format!("dir {:?}\ninclude {what}", folder.path()));
 
         let config = including("*.conf").unwrap();
         assert_eq!((config.port, config.hz), (2, 5));

@@ -24,6 +24,7 @@ pub fn directives_help() -> String {
 #[cfg(test)]
 mod tests {
     use super::super::directive::{Access, Directive};
+    use super::super::other_names::{ONLY_AS, SKIPPED};
     use super::*;
 
     const MARKER: &str =
@@ -60,14 +61,20 @@ mod tests {
                 idle += &format!("| {} | {list} |\n", section.title);
             }
         }
-        let refused: String = Directive::all()
-            .filter(|it| it.unsupported)
-            .map(|it| format!("| {} | `\"{}\"` |\n", names(it), it.default))
+        let skipped: Vec<_> = SKIPPED.iter().map(|name| format!("`{name}`")).collect();
+        let skipped = skipped.join(", ");
+        let ours = Directive::all().filter(|it| it.unsupported).map(|it| (names(it), it.default));
+        let others = ONLY_AS.iter().map(|&(name, only)| (format!("`{name}`"), only));
+        let refused: String = ours
+            .chain(others)
+            .map(|(names, only)| format!("| {names} | `\"{only}\"` |\n"))
             .collect();
         format!(
             "{effective}\n## Accepted without effect\n\n\
-             These tune parts of Redis that Larder lacks. They are checked, remembered and shown \
-                 by `CONFIG GET`.\n\n| Area | Directives |\n|---|---|\n{idle}\n## Refused\n\n\
+             These tune parts of Redis that Larder lacks. They are remembered, and shown by \
+                 `CONFIG GET`.\n\n| Area | Directives |\n|---|---|\n{idle}\n\
+             These, of Valkey and older Redis, are skipped in a file: {skipped}.\n\n\
+             ## Refused\n\n\
              Any other value asks for a feature that Larder lacks, so it is an error. So is \
                  `loadmodule`.\n\n| Directive | Only value |\n|---|---|\n{refused}"
         )

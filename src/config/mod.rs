@@ -4,16 +4,19 @@
 mod directive;
 mod load;
 mod manual;
+mod other_names;
 mod rewrite;
 mod syntax;
 mod table;
+mod text;
 mod values;
 
 use directive::{Access, Directive};
-pub use load::{Line, LoadError, group_flags, line_of, lines};
+pub use load::{Line, LoadError, group_flags, line_of};
 pub use manual::directives_help;
-pub use rewrite::replace_file;
+
 pub use table::Config;
+pub use text::{lines, read_text, replace_file};
 pub use values::*;
 
 use crate::glob;
@@ -97,13 +100,15 @@ impl Config {
     /// `local` says whether the client is on loopback or a Unix socket.
     pub fn updated(&self, changes: &[(&[u8], &[u8])], local: bool) -> Result<Config, SetError> {
         let mut names: Vec<String> = Vec::new();
-        for (name, _) in changes {
+        for (name, value) in changes {
             let name = String::from_utf8_lossy(name).into_owned();
             let Some(directive) = Directive::find(name.as_bytes()) else {
                 return Err(SetError::Unknown(name));
             };
             let reason = match directive.access {
-                Access::Immutable => "can't set immutable config",
+                Access::Immutable if !(directive.is_own && (directive.get)(self) == *value) => {
+                    "can't set immutable config"
+                }
                 Access::Protected if !self.enable_protected_configs.allows(local) => {
                     "can't set protected config"
                 }
@@ -219,6 +224,8 @@ mod tests {
                 "normal 0 0 0 slave 1048576 1000 3 pubsub 33554432 8388608 60",
             ),
             ("databases", "1", "can't set immutable config"),
+            ("metrics-port", "0", "0"),
+            ("metrics-port", "1", "can't set immutable config"),
             ("dir", "/", "can't set protected config"),
             ("nope", "1", "Unknown option or number of arguments for CONFIG SET - 'nope'"),
         ] {

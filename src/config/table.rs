@@ -19,7 +19,7 @@ directives! {
             bind: Vec<String> = "", Words(16, "Too many bind addresses specified."),
                 "Addresses to listen on; a leading `-` makes one optional. Unset: loopback, or every address if `requirepass` is set or `protected-mode` is off.";
             port: u16 = "6379", PORT, "TCP port; 0 turns TCP off.";
-            metrics_port: u16 = "0", PORT, "Port for Prometheus metrics, on the `bind` addresses; 0 turns them off.".immutable();
+            metrics_port: u16 = "0", PORT, "Port for Prometheus metrics, on the `bind` addresses; 0 turns them off.".immutable().own();
             protected_mode: bool = "yes", YesNo,
                 "Turn away clients from other machines while the default user has no password.";
             unixsocket: Option<PathBuf> = "", OptionalPath, "Unix socket to listen on.".immutable();
@@ -55,6 +55,9 @@ directives! {
             pidfile: Option<PathBuf> = "", OptionalPath, "File that holds the process id while the server runs.".immutable();
             logfile: Option<PathBuf> = "", OptionalPath, "File to log to. Unset: standard output.".immutable();
             loglevel: LogLevel = "notice", Typed, "Least important kind of line to log.";
+            syslog_enabled: bool = "no", YesNo, "Log to the system's logger as well.".immutable();
+            syslog_ident: Vec<u8> = "redis", Text, "Name that those lines carry.".immutable();
+            syslog_facility: Facility = "local0", Typed, "Their facility.".immutable();
             databases: usize = "16", Int(1, INT), "Number of databases.".immutable();
             hz: usize = "10", Clamped(1, 500), "Rounds of background work per second.";
             shutdown_on_sigint: ShutdownFlags = "default", Typed, "Options of the SHUTDOWN that SIGINT causes.";
@@ -169,10 +172,10 @@ directives! {
             aclfile: Option<PathBuf> = "", OptionalPath, "File of users.".immutable();
             acl_pubsub_default: DefaultChannels = "resetchannels", Typed, "Channels that a new user may use.";
             acllog_max_len: usize = "128", Int(0, LONG), "Entries kept by ACL LOG.";
-            enable_debug_command: Gate = "no", Typed, "Who may run DEBUG.".immutable();
-            test_mode: bool = "no", YesNo, "Allow CLOCK and FAULT. On in an embedded server and under `larder exec`.".immutable();
-            enable_protected_configs: Gate = "no", Typed, "Who may change protected directives.".immutable();
-            enable_module_command: Gate = "no", Typed, "Who may run MODULE LOAD, which always fails.".immutable();
+            enable_debug_command: Allowance = "no", Typed, "Who may run DEBUG.".immutable();
+            test_mode: bool = "no", YesNo, "Allow CLOCK and FAULT. On in an embedded server and under `larder exec`.".immutable().own();
+            enable_protected_configs: Allowance = "no", Typed, "Who may change protected directives.".immutable();
+            enable_module_command: Allowance = "no", Typed, "Who may run MODULE LOAD, which always fails.".immutable();
         }
         "TLS" {
             tls_port: u16 = "0", PORT, "TLS port; 0 turns TLS off.";
@@ -246,9 +249,6 @@ directives! {
             proc_title_template: Vec<u8> = "{title} {listen-addr} {server-mode}", Text;
             set_proc_title: bool = "yes", YesNo, .immutable();
             socket_mark_id: i64 = "0", Int(0, LONG), .immutable().unsupported();
-            syslog_enabled: bool = "no", YesNo, .immutable().unsupported();
-            syslog_facility: Vec<u8> = "local0", Text, .immutable();
-            syslog_ident: Vec<u8> = "redis", Text, .immutable();
             tls_dh_params_file: Vec<u8> = "", Text;
             tls_session_cache_timeout: i64 = "300", Int(0, INT);
             use_exit_on_panic: bool = "no", YesNo, .hidden();

@@ -72,8 +72,20 @@ keywords! {
         Warning = "warning",
         Nothing = "nothing",
     }
+    /// The facility of lines in the system's log.
+    Facility {
+        User = "user",
+        Local0 = "local0",
+        Local1 = "local1",
+        Local2 = "local2",
+        Local3 = "local3",
+        Local4 = "local4",
+        Local5 = "local5",
+        Local6 = "local6",
+        Local7 = "local7",
+    }
     /// Who may use a dangerous feature.
-    Gate { No = "no", Yes = "yes", Local = "local" }
+    Allowance { No = "no", Yes = "yes", Local = "local" }
     /// The service manager that is told when the server is ready.
     Supervisor { Upstart = "upstart", Systemd = "systemd", Auto = "auto", No = "no" }
     /// The channels that a new user may use.
@@ -84,10 +96,10 @@ keywords! {
     CertificateUser { CommonName = "CN", Off = "off" }
 }
 
-impl Gate {
+impl Allowance {
     /// `local` says whether the client is on loopback or a Unix socket.
     pub fn allows(self, local: bool) -> bool {
-        self == Gate::Yes || (self == Gate::Local && local)
+        self == Allowance::Yes || (self == Allowance::Local && local)
     }
 }
 
@@ -312,6 +324,18 @@ impl Syntax<ShutdownFlags> for Typed {
 /// The letter of each bit of [`EventClasses`], lowest first.
 const EVENT_LETTERS: &[u8] = b"g$lshzxetdanocKEmSTIV";
 
+impl EventClasses {
+    pub(super) fn letters(self) -> Vec<u8> {
+        let (mut letters, rest) = match self.contains(Self::ALL) {
+            true => (vec![b'A'], self - Self::ALL),
+            false => (Vec::new(), self),
+        };
+        let set = (0..EVENT_LETTERS.len()).filter(|bit| rest.bits() >> bit & 1 == 1);
+        letters.extend(set.map(|bit| EVENT_LETTERS[bit]));
+        letters
+    }
+}
+
 impl Syntax<EventClasses> for Typed {
     fn read(&self, text: &[u8], value: &mut EventClasses) -> Result<(), String> {
         let class = |letter: &u8| match letter {
@@ -324,14 +348,9 @@ impl Syntax<EventClasses> for Typed {
     }
 
     fn show(&self, value: &EventClasses) -> Vec<u8> {
-        // Redis shows nothing before `K` beside `A`, not even the classes that `A` leaves out.
-        let (mut letters, first_bit) = match value.contains(EventClasses::ALL) {
-            true => (vec![b'A'], EventClasses::KEYSPACE.bits().ilog2() as usize),
-            false => (Vec::new(), 0),
-        };
-        let set = (first_bit..EVENT_LETTERS.len()).filter(|bit| value.bits() >> bit & 1 == 1);
-        letters.extend(set.map(|bit| EVENT_LETTERS[bit]));
-        letters
+        // Beside `A`, Redis shows none of these, although `A` leaves them out.
+        let unshown = EventClasses::NEW | EventClasses::OVERWRITTEN | EventClasses::TYPE_CHANGED;
+        if value.contains(EventClasses::ALL) { *value - unshown } else { *value }.letters()
     }
 
     fn describe(&self) -> String {

@@ -15,6 +15,8 @@ pub(super) struct Effects {
     last_db: usize,
     /// Whether the running command has said how it is to be logged.
     is_overridden: bool,
+    /// Whether the commands need no `MULTI` around them.
+    are_independent: bool,
     /// A script has asked that its writes be left out.
     is_muted: bool,
 }
@@ -44,7 +46,8 @@ impl Effects {
 
     pub fn move_to(&mut self, journal: &Journal) {
         if self.count > 0 {
-            journal.append(self.first_db, self.last_db, &self.commands, self.count > 1);
+            let is_transaction = self.count > 1 && !std::mem::take(&mut self.are_independent);
+            journal.append(self.first_db, self.last_db, &self.commands, is_transaction);
         }
         if !self.relayed.is_empty() {
             journal.relay(&std::mem::take(&mut self.relayed));
@@ -94,6 +97,11 @@ impl Unit<'_> {
         if self.keyspace.journal.is_feeding() && !self.effects.is_muted {
             encode_request(&mut self.effects.relayed, words);
         }
+    }
+
+    /// Logs the unit's effects, which are complete, each on its own and not as a transaction.
+    pub fn log_separately(&mut self) {
+        self.effects.are_independent = self.effects.count > 1;
     }
 
     /// Forgets the unit's effects, because they came from the log.

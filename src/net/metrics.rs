@@ -101,3 +101,21 @@ fn respond(request: &[u8], is_local: bool, server: &Instance) -> String {
         if method == b"HEAD" { "" } else { &body }
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn protected_mode_keeps_other_machines_from_the_metrics() {
+        let answer = |name, value, is_local| {
+            let server = crate::Server::builder().set(name, value).start().unwrap();
+            respond(b"GET /metrics HTTP/1.1", is_local, server.instance())
+        };
+        let refusal = answer("protected-mode", "yes", false);
+        assert!(refusal.starts_with("HTTP/1.1 403") && !refusal.contains("larder_"), "{refusal}");
+        assert!(answer("protected-mode", "yes", true).starts_with("HTTP/1.1 200"));
+        assert!(answer("protected-mode", "no", false).starts_with("HTTP/1.1 200"));
+        assert!(answer("requirepass", "secret", false).starts_with("HTTP/1.1 200"));
+    }
+}

@@ -89,7 +89,7 @@ impl Builder {
 impl Recipe {
     fn start(mut self) -> Result<Server, StartError> {
         let config = self.config.clone();
-        let log = if config.logfile.is_some() { Log::open(&config)? } else { Log::silent() };
+        let log = Log::open_quietly(&config)?;
         let loads_files = config.appendonly || self.scratch.as_ref().is_none_or(|it| it.exists());
         let disk = Arc::new(RealDisk::with_scratch(self.scratch.clone()));
         let mut server = Server::launch(

@@ -76,6 +76,11 @@ impl Handle {
 }
 
 impl Server {
+    #[cfg(test)]
+    pub(crate) fn instance(&self) -> &Instance {
+        &self.instance
+    }
+
     /// Starts a server for a test: on a free loopback port, with one worker and no files.
     pub fn start() -> Result<Self, StartError> {
         Self::builder().start()

@@ -9,6 +9,7 @@ mod embedding;
 #[cfg(feature = "cli")]
 mod exec;
 mod insight;
+mod layers;
 mod limits;
 mod linearizability;
 mod memory_limit;

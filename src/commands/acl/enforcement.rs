@@ -136,15 +136,20 @@ impl Context<'_> {
     /// Changes users, and tells the clients of those that it has replaced or removed.
     pub(super) fn change_users<R>(&mut self, change: impl FnOnce(&mut Users) -> R) -> R {
         let mut users = self.server.access.users.lock();
-        let before = users.0.clone();
-        let result = change(&mut users);
         let own_id = self.client.handle.id;
-        for client in self.server.clients.all().into_iter().filter(|client| client.id != own_id) {
-            let name = client.profile.lock().user.clone();
-            match users.0.get(&name) {
+        let others = self.server.clients.all().into_iter().filter(|client| client.id != own_id);
+        let before: Vec<_> = others
+            .map(|client| {
+                let user = users.0.get(&client.profile.lock().user).cloned();
+                (client, user)
+            })
+            .collect();
+        let result = change(&mut users);
+        for (client, old) in before {
+            match old.and_then(|old| users.0.get(&old.name).map(|new| Arc::ptr_eq(&old, new))) {
                 None => self.kill_client(&client),
-                Some(user) if before.get(&name).is_some_and(|old| Arc::ptr_eq(old, user)) => {}
-                Some(_) => client.send(Mail::UserChanged),
+                Some(false) => client.send(Mail::UserChanged),
+                Some(true) => {}
             }
         }
         drop(users);

@@ -74,9 +74,14 @@ impl Access {
         Ok(Self { users: Mutex::new(Users::configured(table, config)?), denials: Mutex::default() })
     }
 
-    /// The words of a `user` directive for each user.
-    pub fn declarations(&self) -> Vec<Vec<Vec<u8>>> {
-        self.users.lock().0.values().map(|user| user.words()).collect()
+    /// The words of the `user` directives that would give these users. A needless one for the
+    /// default user is left out, since it would outrank any later edit of `requirepass`.
+    pub fn declarations(&self, table: &Table, config: &Config) -> Vec<Vec<Vec<u8>>> {
+        let implied = users::undeclared_default(table, config).words();
+        let was_declared = config.users.iter().any(|words| words[0] == DEFAULT);
+        let users = self.users.lock();
+        let all = users.0.values().map(|user| user.words());
+        all.filter(|words| was_declared || *words != implied).collect()
     }
 
     fn lines(&self) -> Vec<Vec<u8>> {

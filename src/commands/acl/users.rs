@@ -1,6 +1,7 @@
 //! All users, and the files that they come from.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,6 +14,16 @@ pub const DEFAULT: &[u8] = b"default";
 
 /// By name. There is always a default user.
 pub struct Users(pub BTreeMap<Vec<u8>, Arc<User>>);
+
+/// The default user that `requirepass` alone gives.
+pub fn undeclared_default(table: &Table, config: &Config) -> User {
+    let rules = ["on", "allkeys", "allchannels", "allcommands"].into_iter().map(str::as_bytes);
+    let mut user = User::new(DEFAULT, table, config)
+        .with_rules(table, config, rules)
+        .expect("these rules are valid");
+    user.require_password(&config.requirepass);
+    user
+}
 
 impl Users {
     /// The users that `requirepass`, `user` lines and `aclfile` give.
@@ -33,7 +44,7 @@ impl Users {
     }
 
     fn from_file(table: &Table, config: &Config, path: &Path) -> Result<Self, String> {
-        let text = std::fs::read(path).map_err(|cause| {
+        let text = File::open(path).and_then(config::read_text).map_err(|cause| {
             format!("Error loading ACLs, opening file '{}': {cause}", path.display())
         })?;
         let mut declarations = Vec::new();
@@ -95,13 +106,7 @@ impl Users {
             return Err(format!("{place}: user '{}': {problem}.", name.escape_ascii()));
         }
         if !users.contains_key(DEFAULT) {
-            let rules =
-                ["on", "allkeys", "allchannels", "allcommands"].into_iter().map(str::as_bytes);
-            let mut user = User::new(DEFAULT, table, config)
-                .with_rules(table, config, rules)
-                .expect("these rules are valid");
-            user.require_password(&config.requirepass);
-            users.insert(DEFAULT.into(), Arc::new(user));
+            users.insert(DEFAULT.into(), Arc::new(undeclared_default(table, config)));
         }
         Ok(Self(users))
     }

@@ -80,8 +80,11 @@ fn rewrite(cx: &mut Context, _: &mut Args) -> Outcome {
         .config_file
         .as_ref()
         .ok_or(error("ERR The server is running without a config file"))?;
-    let users =
-        if cx.config.aclfile.is_some() { Vec::new() } else { cx.server.access.declarations() };
+    let users = if cx.config.aclfile.is_some() {
+        Vec::new()
+    } else {
+        cx.server.access.declarations(&cx.server.commands, &cx.config)
+    };
     Config { users, ..Config::clone(&cx.config) }
         .rewrite(path)
         .map_err(|cause| format!("ERR Rewriting config file: {cause}"))?;

@@ -8,6 +8,7 @@ use crate::commands::persistence;
 use crate::commands::prelude::*;
 use crate::glob;
 use crate::keyspace::Deadlines;
+use crate::persist::rdb::payload;
 
 pub const FAMILY: Family = super::family(&[Command::new("debug", -2, debug)
     .flags(super::ANY_TIME | ROAMS)
@@ -83,13 +84,18 @@ fn set_active_expire(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 fn object(cx: &mut Context, args: &mut Args) -> Outcome {
+    /// The type before a dumped value, and the version and checksum after it.
+    const DUMP_FRAMING: usize = 1 + 2 + 8;
     // Tests use this to see a key that is due but not yet deleted.
     let (key, deadlines) =
         (args.key()?, std::mem::replace(&mut cx.db.deadlines, Deadlines::Ignored));
-    let found = cx
-        .db
-        .lookup(key, Lookup::Silent)
-        .map(|item| (encoding_of(item), item.used_bytes(), item.use_stamp()));
+    let found = cx.db.lookup(key, Lookup::Silent).map(|item| {
+        (
+            encoding_of(item),
+            payload::dump(&item.value(), &cx.config).len() - DUMP_FRAMING,
+            item.use_stamp(),
+        )
+    });
     cx.db.deadlines = deadlines;
     let (encoding, bytes, stamp) = found.ok_or(NO_SUCH_KEY)?;
     let idle = cx.db.idle_millis(stamp) / 1000;

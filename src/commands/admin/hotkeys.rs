@@ -103,14 +103,59 @@ impl Context<'_> {
     }
 }
 
+impl Survey {
+    fn parse_metrics(&mut self, args: &mut Args) -> Outcome {
+        if args.remaining() < 2 || !args.eat("METRICS") {
+            return Err(error("ERR METRICS parameter is required"));
+        }
+        for _ in 0..args.int_in_or(1..=2, error("ERR METRICS count must be > 0 and <= 2"))? {
+            let metric = args
+                .keyword()
+                .ok_or(error("ERR METRICS count does not match number of metric types provided"))?;
+            let ranking = match metric.upper() {
+                b"CPU" => &mut self.by_nanos,
+                b"NET" => &mut self.by_bytes,
+                _ => continue,
+            };
+            if ranking.replace(Ranking::default()).is_some() {
+                return Err(CommandError::quoting(
+                    "ERR METRICS ",
+                    metric.upper(),
+                    " defined more than once!",
+                ));
+            }
+        }
+        if self.by_nanos.is_none() && self.by_bytes.is_none() {
+            return Err(error("ERR METRICS no valid metrics passed. Supported: CPU|NET"));
+        }
+        Ok(())
+    }
+
+    fn parse_options(&mut self, args: &mut Args) -> Outcome {
+        const BAD_COUNT: CommandError = error("ERR COUNT must be between 1 and 64");
+        const BAD_DURATION: CommandError = error("ERR DURATION must be between 1 and 1000000");
+        const BAD_RATIO: CommandError = error("ERR SAMPLE ratio must be positive");
+        while let Some(keyword) = args.keyword() {
+            let mut up_to = |most, error| args.int_in_or(1..=most, error).map(|value| value as u64);
+            match keyword.upper() {
+                b"COUNT" => self.places = up_to(64, BAD_COUNT)? as usize,
+                b"DURATION" => self.ends = self.started + 1000 * up_to(1_000_000, BAD_DURATION)?,
+                b"SAMPLE" => self.sample_ratio = up_to(i32::MAX.into(), BAD_RATIO)?,
+                b"SLOTS" => {
+                    return Err(error("ERR SLOTS parameter cannot be used in non-cluster mode"));
+                }
+                _ => return Err(SYNTAX),
+            }
+        }
+        Ok(())
+    }
+}
+
 fn start(cx: &mut Context, args: &mut Args) -> Outcome {
     let (now, mut current) = (cx.db.now(), cx.server.observatory.survey.lock());
     if current.as_ref().is_some_and(|survey| now < survey.ends) {
         return Err(error("ERR hotkey tracking session already in progress"));
-    } else if args.remaining() < 2 || !args.eat("METRICS") {
-        return Err(error("ERR METRICS parameter is required"));
     }
-    let count = args.int_in_or(1..=2, error("ERR METRICS count must be > 0 and <= 2"))?;
     let mut survey = Survey {
         places: 10,
         sample_ratio: 1,
@@ -119,53 +164,8 @@ fn start(cx: &mut Context, args: &mut Args) -> Outcome {
         cpu: [system::cpu_time(); 2],
         ..Survey::default()
     };
-    for _ in 0..count {
-        let metric = args
-            .keyword()
-            .ok_or(error("ERR METRICS count does not match number of metric types provided"))?;
-        let ranking = match metric.upper() {
-            b"CPU" => &mut survey.by_nanos,
-            b"NET" => &mut survey.by_bytes,
-            _ => continue,
-        };
-        if ranking.replace(Ranking::default()).is_some() {
-            return Err(CommandError::quoting(
-                "ERR METRICS ",
-                metric.upper(),
-                " defined more than once!",
-            ));
-        }
-    }
-    survey
-        .by_nanos
-        .as_ref()
-        .or(survey.by_bytes.as_ref())
-        .ok_or(error("ERR METRICS no valid metrics passed. Supported: CPU|NET"))?;
-    while let Some(keyword) = args.keyword() {
-        match keyword.upper() {
-            b"COUNT" => {
-                survey.places =
-                    args.int_in_or(1..=64, error("ERR COUNT must be between 1 and 64"))? as usize
-            }
-            b"DURATION" => {
-                survey.ends = now
-                    + 1000
-                        * args.int_in_or(
-                            1..=1_000_000,
-                            error("ERR DURATION must be between 1 and 1000000"),
-                        )? as u64
-            }
-            b"SAMPLE" => {
-                survey.sample_ratio = args
-                    .int_in_or(1..=i32::MAX.into(), error("ERR SAMPLE ratio must be positive"))?
-                    as u64
-            }
-            b"SLOTS" => {
-                return Err(error("ERR SLOTS parameter cannot be used in non-cluster mode"));
-            }
-            _ => return Err(SYNTAX),
-        }
-    }
+    survey.parse_metrics(args)?;
+    survey.parse_options(args)?;
     *current = Some(survey);
     cx.server.keyspace.gates.set(Gate::SURVEYED, true);
     cx.reply.ok();

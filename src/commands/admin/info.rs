@@ -276,7 +276,10 @@ fn command_stats(cx: &mut Context, report: &mut Report) {
             let mean = micros as f64 / calls.max(1) as f64;
             report.field(
                 format_args!("cmdstat_{}", command.full_name),
-                format_args!("calls={calls},usec={micros},usec_per_call={mean:.2},rejected_calls={rejected},failed_calls={failed}"),
+                format_args!(
+                    "calls={calls},usec={micros},usec_per_call={mean:.2},\
+                     rejected_calls={rejected},failed_calls={failed}"
+                ),
             );
         }
     }

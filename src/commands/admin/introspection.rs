@@ -54,7 +54,7 @@ fn write_names<'a>(reply: &mut Reply, names: impl Iterator<Item = &'a str> + Clo
 }
 
 /// The names of the bits that are set.
-pub fn names_of<Bits: Copy + Into<u64>>(
+fn names_of<Bits: Copy + Into<u64>>(
     bits: Bits,
     names: &[(Bits, &'static str)],
 ) -> impl Iterator<Item = &'static str> + Clone {

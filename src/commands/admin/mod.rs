@@ -14,6 +14,8 @@ mod metrics;
 pub mod modules;
 pub mod monitor;
 mod observatory;
+mod redaction;
+mod round;
 pub mod slowlog;
 mod syntax;
 

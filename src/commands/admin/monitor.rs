@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::observatory::redacted;
+use super::redaction::redacted;
 use crate::clients::{ClientHandle, Mail};
 use crate::commands::prelude::*;
 use crate::keyspace::Gate;

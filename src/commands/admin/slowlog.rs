@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use larder_resp::Request;
 
-use super::observatory::redacted;
+use super::redaction::redacted;
 use crate::commands::prelude::*;
 
 const FLAGS: Flags = ADMIN | LOADING | STALE;
@@ -147,6 +147,19 @@ mod tests {
             RPUSH q v       => 1
             bob:            => ["q", "v"]
             SLOWLOG GET 1   => *["BLPOP", "q", "0"]*
+            "#,
+        );
+    }
+
+    #[test]
+    fn a_pop_with_a_great_count_is_logged_although_single_pops_are_seldom_timed() {
+        transcript(
+            r#"
+            config slowlog-log-slower-than 1000
+            EVAL "for n = 1, 130 do redis.call('spop', 's') end" 0         => (nil)
+            EVAL "for n = 1, 50000 do redis.call('sadd', 's', n) end" 0    => (nil)
+            SPOP s 49999                                                   => *
+            SLOWLOG GET 1                                                  => *["SPOP", "s", "49999"]*
             "#,
         );
     }

@@ -29,6 +29,7 @@ impl Context<'_> {
         }
         let calls = self.db.stats.commands[command.id].calls.get();
         let is_brief = command.has(flag::FAST | flag::BRIEF)
+            && !(command.has(flag::OPEN_ENDED) && args.len() > 2)
             && !is_surveyed
             && args.byte_len() < BRIEF_REQUEST_BYTES
             && self.config.slowlog_log_slower_than as u64 >= BRIEF_MICROS;

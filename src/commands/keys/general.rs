@@ -140,7 +140,7 @@ fn copy(cx: &mut Context, args: &mut Args) -> Outcome {
 
 fn randomkey(cx: &mut Context, _: &mut Args) -> Outcome {
     cx.reply.bulk_or_null(cx.db.random_key());
-    Ok(())
+    super::end_walk(cx)
 }
 
 #[cfg(test)]

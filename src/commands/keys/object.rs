@@ -1,5 +1,6 @@
 //! `OBJECT`: how a key is stored and used.
 
+use crate::clients::stats::Stat;
 use crate::commands::prelude::*;
 use crate::keyspace::{Item, Unit};
 use crate::types::Value;
@@ -38,13 +39,20 @@ pub fn encoding_of(item: Item) -> &'static str {
     }
 }
 
+/// Counts a hit or a miss, but sends no `keymiss` event.
+fn inspect<'u>(db: &'u mut Unit, key: Key) -> Option<Item<'u>> {
+    let exists = db.lookup(key, Lookup::Silent).is_some();
+    db.stats.add(if exists { Stat::Hits } else { Stat::Misses }, 1);
+    db.lookup(key, Lookup::Silent)
+}
+
 fn encoding(cx: &mut Context, args: &mut Args) -> Outcome {
-    cx.reply.bulk_or_null(cx.db.lookup(args.key()?, Lookup::Inspect).map(encoding_of));
+    cx.reply.bulk_or_null(inspect(&mut cx.db, args.key()?).map(encoding_of));
     Ok(())
 }
 
 fn figure(cx: &mut Context, args: &mut Args, read: fn(&Unit, u32) -> Outcome<u64>) -> Outcome {
-    match cx.db.lookup(args.key()?, Lookup::Inspect).map(Item::use_stamp) {
+    match inspect(&mut cx.db, args.key()?).map(Item::use_stamp) {
         Some(stamp) => cx.reply.int(read(&cx.db, stamp)? as i64),
         None => cx.reply.null(),
     }
@@ -91,6 +99,20 @@ mod tests {
             CONFIG SET lfu-decay-time 0             => OK
             GET s                                   => "text"
             OBJECT FREQ s                           => 6
+            "#,
+        );
+    }
+
+    #[test]
+    fn a_missing_key_is_counted_but_not_announced() {
+        transcript(
+            r#"
+            config notify-keyspace-events Em
+            bob: SUBSCRIBE __keyevent@0__:keymiss => *
+            OBJECT ENCODING first                 => (nil)
+            GET second                            => (nil)
+            bob:                                  => ["message", *, "second"]
+            INFO stats                            => *keyspace_misses:2*
             "#,
         );
     }

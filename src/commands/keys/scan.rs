@@ -49,9 +49,7 @@ impl<'a> ScanOptions<'a> {
                         .ok_or(SYNTAX)?
                 }
                 b"TYPE" if collection.is_none() => options.type_name = Some(args.bytes()?),
-                b"NOVALUES" if collection.is_some_and(|of| of.name() == "hash") => {
-                    options.no_values = true
-                }
+                b"NOVALUES" if collection == Some(Type::Hash) => options.no_values = true,
                 b"NOVALUES" => return Err(error("ERR NOVALUES option can only be used in HSCAN")),
                 _ => return Err(SYNTAX),
             }
@@ -79,7 +77,7 @@ pub fn reply_page(reply: &mut Reply, walk: impl FnOnce(&mut Reply) -> (u64, usiz
 fn scan(cx: &mut Context, args: &mut Args) -> Outcome {
     let (cursor, options) = (cursor(args)?, ScanOptions::parse(args, None)?);
     reply_page(&mut cx.reply, |reply| write_keys(&mut cx.db, reply, cursor, &options));
-    Ok(())
+    super::end_walk(cx)
 }
 
 fn keys(cx: &mut Context, args: &mut Args) -> Outcome {
@@ -92,7 +90,7 @@ fn keys(cx: &mut Context, args: &mut Args) -> Outcome {
         &ScanOptions { pattern, count: usize::MAX, type_name: None, no_values: false },
     );
     cx.reply.insert(mark, |header| header.array(len));
-    Ok(())
+    super::end_walk(cx)
 }
 
 fn write_keys(

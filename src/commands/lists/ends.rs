@@ -42,12 +42,12 @@ pub const FAMILY: Family = super::family(&[
         "Add elements at the tail of a list that exists.",
     ),
     Command::write("lpop", -2, |cx, args| pop(cx, args, Head))
-        .flags(FAST)
+        .flags(FAST | OPEN_ENDED)
         .reach(Reach::Collection)
         .key(POPS)
         .doc("key [count]", "Take elements from a list's head."),
     Command::write("rpop", -2, |cx, args| pop(cx, args, Tail))
-        .flags(FAST)
+        .flags(FAST | OPEN_ENDED)
         .reach(Reach::Collection)
         .key(POPS)
         .doc("key [count]", "Take elements from a list's tail."),

@@ -28,7 +28,7 @@ pub const FAMILY: Family = super::family(&[
         .keys(KeySpec::at(2, RW | INSERT))
         .doc("source destination member", "Move a member from one set to another."),
     Command::write("spop", -2, spop)
-        .flags(FAST)
+        .flags(FAST | OPEN_ENDED)
         .reach(Reach::Collection)
         .key(RW | ACCESS | DELETE)
         .tips(UNREPEATABLE)

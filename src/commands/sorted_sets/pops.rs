@@ -14,12 +14,12 @@ use crate::types::list::End::{self, Head, Tail};
 
 pub const FAMILY: Family = super::family(&[
     Command::write("zpopmin", -2, |cx, args| pop(cx, args, Head))
-        .flags(FAST)
+        .flags(FAST | OPEN_ENDED)
         .reach(Reach::Collection)
         .key(POPS)
         .doc("key [count]", "Take the members with the lowest scores."),
     Command::write("zpopmax", -2, |cx, args| pop(cx, args, Tail))
-        .flags(FAST)
+        .flags(FAST | OPEN_ENDED)
         .reach(Reach::Collection)
         .key(POPS)
         .doc("key [count]", "Take the members with the highest scores."),

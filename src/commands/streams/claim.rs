@@ -22,7 +22,7 @@ pub const FAMILY: Family = super::family(&[
         "Take over pending entries by ID.",
     ),
     Command::write("xautoclaim", -6, xautoclaim)
-        .flags(FAST)
+        .flags(FAST | OPEN_ENDED)
         .key(RW | DELETE)
         .tips(UNREPEATABLE)
         .doc(

@@ -54,6 +54,8 @@ pub mod flag {
         WHILE_SUBSCRIBED,
         /// As quick as a `FAST` command, and so timed as seldom.
         BRIEF,
+        /// `FAST` only without more words, which can ask for any amount of work.
+        OPEN_ENDED,
         /// Not one of Redis's, and so left out when `COMMAND` lists or counts.
         EXTRA,
     }
