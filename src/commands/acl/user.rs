@@ -5,11 +5,48 @@ use subtle::ConstantTimeEq;
 
 use super::selector::{BAD_SYNTAX, Denial, Selector};
 use crate::commands::table::Table;
-use crate::commands::{Args, CommandError, Outcome};
+use crate::commands::{Args, CommandError};
 use crate::config::{Config, DefaultChannels};
 
 /// Redis's words for what is wrong with a rule.
 pub type RuleError = &'static str;
+
+/// Why a list of rules was refused.
+#[derive(Debug)]
+pub enum BadRules {
+    /// Holds the word that opens the selector.
+    Unclosed(Vec<u8>),
+    Refused {
+        position: usize,
+        rule: Vec<u8>,
+        reason: RuleError,
+    },
+}
+
+impl BadRules {
+    /// For the log, which must not show the rule: it may be a password.
+    pub fn discreetly(&self) -> String {
+        match self {
+            Self::Unclosed(_) => "Unmatched parenthesis in acl selector".into(),
+            Self::Refused { position, reason, .. } => format!("rule {position}: {reason}"),
+        }
+    }
+}
+
+impl From<BadRules> for CommandError {
+    fn from(fault: BadRules) -> Self {
+        match fault {
+            BadRules::Unclosed(first) => Self::quoting(
+                "ERR Unmatched parenthesis in acl selector starting at '",
+                &first,
+                "'.",
+            ),
+            BadRules::Refused { rule, reason, .. } => {
+                Self::quoting("ERR Error in ACL SETUSER modifier '", &rule, &format!("': {reason}"))
+            }
+        }
+    }
+}
 
 type PasswordHash = [u8; 32];
 
@@ -39,19 +76,13 @@ fn parse_hash(text: &[u8]) -> Result<PasswordHash, RuleError> {
 }
 
 /// Joins the words of each `(...)`, which may have been split at its spaces.
-fn join_selectors<'a>(mut words: impl Iterator<Item = &'a [u8]>) -> Outcome<Vec<Vec<u8>>> {
+fn join_selectors<'a>(mut words: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Vec<u8>>, BadRules> {
     let mut rules = Vec::new();
     while let Some(first) = words.next() {
         let mut rule = first.to_vec();
         while rule.starts_with(b"(") && !rule.ends_with(b")") {
-            let unmatched = || {
-                CommandError::quoting(
-                    "ERR Unmatched parenthesis in acl selector starting at '",
-                    first,
-                    "'.",
-                )
-            };
-            rule.extend([b" ", words.next().ok_or_else(unmatched)?].concat());
+            let next = words.next().ok_or_else(|| BadRules::Unclosed(first.to_vec()))?;
+            rule.extend([b" ", next].concat());
         }
         rules.push(rule);
     }
@@ -78,14 +109,12 @@ impl User {
         table: &Table,
         config: &Config,
         rules: impl Iterator<Item = &'a [u8]>,
-    ) -> Outcome<Self> {
-        for rule in join_selectors(rules)? {
-            self.apply(table, config, &rule).map_err(|reason| {
-                CommandError::quoting(
-                    "ERR Error in ACL SETUSER modifier '",
-                    &rule,
-                    &format!("': {reason}"),
-                )
+    ) -> Result<Self, BadRules> {
+        for (position, rule) in (1..).zip(join_selectors(rules)?) {
+            self.apply(table, config, &rule).map_err(|reason| BadRules::Refused {
+                position,
+                rule,
+                reason,
             })?;
         }
         Ok(self)

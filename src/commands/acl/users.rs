@@ -79,31 +79,17 @@ impl Users {
     ) -> Result<Self, String> {
         let mut users = BTreeMap::new();
         for (place, words) in declarations {
-            let name = &words[0];
-            let problem = match User::new(name, table, config).with_rules(
-                table,
-                config,
-                words[1..].iter().map(Vec::as_slice),
-            ) {
-                _ if has_space(name) => "Usernames can't contain spaces or null characters".into(),
-                _ if users.contains_key(name) => {
-                    format!(
-                        "Duplicate user '{}' found. A user can only be defined once",
-                        name.escape_ascii()
-                    )
-                }
-                Ok(user) => {
-                    users.insert(name.clone(), Arc::new(user));
-                    continue;
-                }
-                // The rule itself may be a password, and this goes to the log.
-                Err(error) => String::from_utf8_lossy(error.text())
-                    .rsplit("': ")
-                    .next()
-                    .unwrap_or_default()
-                    .to_owned(),
-            };
-            return Err(format!("{place}: user '{}': {problem}.", name.escape_ascii()));
+            let (name, rules) = (&words[0], words[1..].iter().map(Vec::as_slice));
+            let refuse =
+                |problem: &str| format!("{place}: user '{}': {problem}.", name.escape_ascii());
+            if has_space(name) {
+                return Err(refuse("Usernames can't contain spaces or null characters"));
+            }
+            let user = User::new(name, table, config).with_rules(table, config, rules);
+            let user = user.map_err(|fault| refuse(&fault.discreetly()))?;
+            if users.insert(name.clone(), Arc::new(user)).is_some() {
+                return Err(refuse("Duplicate user found. A user can only be defined once"));
+            }
         }
         if !users.contains_key(DEFAULT) {
             users.insert(DEFAULT.into(), Arc::new(undeclared_default(table, config)));
@@ -113,5 +99,34 @@ impl Users {
 
     pub fn default_user(&self) -> &Arc<User> {
         &self.0[DEFAULT]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::commands::FAMILIES;
+
+    fn load(file: &[u8]) -> Result<Vec<Vec<u8>>, String> {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("users.acl");
+        std::fs::write(&path, file).unwrap();
+        let config = Config { aclfile: Some(path), ..Config::default() };
+        let users = Users::configured(&Table::new(FAMILIES, &[]).unwrap(), &config)?;
+        Ok(users.0.values().map(|user| user.line()).collect())
+    }
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let clean = load(b"user ann on >pw (+get ~a)\n").unwrap();
+        let text = "\u{feff}# ours\r\n\r\nUSER\tann  ON >pw (+GET ~a)";
+        let wide: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!([load(text.as_bytes()).unwrap(), load(&wide).unwrap()], [clean.clone(), clean]);
+    }
+
+    #[test]
+    fn a_bad_rule_is_placed_but_not_shown() {
+        let error = load(b"\nuser ann on hunter2").unwrap_err();
+        assert!(error.ends_with("users.acl:2: user 'ann': rule 2: Syntax error."), "{error}");
     }
 }

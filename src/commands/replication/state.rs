@@ -76,6 +76,7 @@ impl Replication {
     pub fn new(keyspace: &Keyspace, config: &Config) -> Result<Self, String> {
         let address = match &config.replicaof[..] {
             [] => None,
+            [nothing] if nothing.is_empty() => None,
             [no, one] if no.eq_ignore_ascii_case("no") && one.eq_ignore_ascii_case("one") => None,
             _ if config.cluster_enabled => {
                 return Err("replicaof is not allowed in cluster mode".into());
