@@ -30,6 +30,7 @@ pub mod log;
 mod net;
 mod number;
 mod persist;
+mod replica;
 mod script;
 mod server;
 mod session;

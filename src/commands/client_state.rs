@@ -8,7 +8,7 @@ use super::acl::User;
 use super::engine::Wait;
 use super::transactions::Transaction;
 use crate::clients::{ClientClass, ClientHandle, Profile, Tracker};
-use crate::keyspace::{Introduction, Watch};
+use crate::keyspace::{Introduction, Offsets, Watch};
 
 /// `CLIENT REPLY`.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -53,6 +53,8 @@ pub struct Client {
     pub handle: Arc<ClientHandle>,
     /// Between runs; during one it is the unit's `selected`.
     pub db: usize,
+    /// As `db`.
+    pub last_write: Offsets,
     pub is_authenticated: bool,
     /// The client's user, unless that may do everything.
     pub restricted_user: Option<Arc<User>>,
@@ -82,6 +84,7 @@ impl Client {
         Self {
             handle,
             db: 0,
+            last_write: Offsets::default(),
             is_authenticated: true,
             restricted_user: None,
             modes: Modes::default(),
@@ -133,7 +136,7 @@ impl Client {
             | bit(const { Profile::flag(b'S') }, self.is_replica)
             | bit(const { Profile::flag(b'P') }, self.is_subscribed())
             | bit(const { Profile::flag(b'x') }, transaction.is_some())
-            | bit(const { Profile::flag(b'b') }, self.wait.is_some())
+            | bit(const { Profile::flag(b'b') }, self.wait.is_some() && !self.is_replica)
             | bit(const { Profile::flag(b'c') }, self.is_closing)
             | bit(const { Profile::flag(b'U') }, self.handle.endpoints.is_unix)
             | bit(const { Profile::flag(b'e') }, self.modes.no_evict)

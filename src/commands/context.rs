@@ -67,10 +67,10 @@ impl<'s> Context<'s> {
     /// Exchanges the current client and reply queue for these.
     #[inline]
     pub fn swap_client(&mut self, client: &mut Box<Client>, reply: &mut Reply) {
-        self.client.db = self.db.selected;
+        (self.client.db, self.client.last_write) = (self.db.selected, self.db.last_write);
         mem::swap(&mut self.client, client);
         mem::swap(&mut self.reply, reply);
-        self.db.selected = self.client.db;
+        (self.db.selected, self.db.last_write) = (self.client.db, self.client.last_write);
         self.db.client = self.client.handle.id;
         self.db.touches = !self.client.modes.no_touch;
     }

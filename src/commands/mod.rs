@@ -42,10 +42,10 @@ pub use context::{Caller, Context};
 pub use controls::{Fault, check_test_mode};
 pub use engine::Wait;
 pub use error::{CommandError, Outcome};
-pub use instance::{Host, Instance};
+pub use instance::{Host, Instance, random_id};
 use pause::Pause;
 pub use persistence::Persistence;
-pub use replication::{Address, Follower, LinkError, Phase, Replication};
+pub use replication::{Address, Phase, Replication};
 pub use table::{Listed, Reach};
 
 const FAMILIES: &[&table::Family] = &[
@@ -92,11 +92,10 @@ const FAMILIES: &[&table::Family] = &[
     &databases::FAMILY,
     &controls::FAMILY,
     &persistence::FAMILY,
-    &persistence::WAITING,
     &persistence::dump::FAMILY,
     &persistence::migrate::FAMILY,
     &replication::FAMILY,
-    &replication::WAITING,
+    &replication::wait::FAMILY,
     &cluster::FAMILY,
     &cluster::TRIMMING,
     &admin::config::FAMILY,

@@ -90,9 +90,10 @@ impl<'a> Pattern<'a> {
             Self::Constant => return None,
         };
         let name = element.with_text(|text| [before, text, after].concat());
+        let now = db.field_horizon();
         let item = db.lookup(db.key(&name), Lookup::Read)?;
         match field {
-            Some(field) => Some(item.typed::<Hash>().ok()?.get(field)?.value.to_vec()),
+            Some(field) => Some(item.typed::<Hash>().ok()?.get_alive(field, now)?.value.to_vec()),
             None => Some(item.string().ok()?.to_vec()),
         }
     }

@@ -188,7 +188,9 @@ impl Loader {
     }
 
     fn assign(&mut self, directive: &Directive, values: &[Vec<u8>]) -> Result<(), String> {
-        if values.is_empty() || (values.len() > 1 && !directive.is_list) {
+        // A bare `save` is Redis's other way to write `save ""`.
+        let lacks_value = values.is_empty() && directive.name != "save";
+        if lacks_value || (values.len() > 1 && !directive.is_list) {
             return Err("wrong number of arguments".into());
         }
         if self.depth > 0 && !self.config.included.contains(&directive.name) {

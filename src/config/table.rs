@@ -60,6 +60,7 @@ directives! {
             syslog_facility: Facility = "local0", Typed, "Their facility.".immutable();
             databases: usize = "16", Int(1, INT), "Number of databases.".immutable();
             hz: usize = "10", Clamped(1, 500), "Rounds of background work per second.";
+            shutdown_timeout: u64 = "10", Int(0, INT), "Seconds that a shutdown waits for replicas to catch up.";
             shutdown_on_sigint: ShutdownFlags = "default", Typed, "Options of the SHUTDOWN that SIGINT causes.";
             shutdown_on_sigterm: ShutdownFlags = "default", Typed, "Options of the SHUTDOWN that SIGTERM causes.";
         }
@@ -283,7 +284,6 @@ directives! {
             replica_ignore_disk_write_errors: bool = "no", YesNo;
             replica_ignore_maxmemory: bool = "yes", YesNo, .alias("slave-ignore-maxmemory").unsupported();
             replica_lazy_flush: bool = "no", YesNo, .alias("slave-lazy-flush");
-            shutdown_timeout: u64 = "10", Int(0, INT);
             tls_client_key_file_pass: Vec<u8> = "", Text, .secret();
         }
         "Cluster" {

@@ -2,7 +2,7 @@
 
 use larder_resp::encode_request;
 
-use super::{Journal, Unit};
+use super::{Journal, Offsets, StreamMark, Unit};
 
 #[derive(Default)]
 pub(super) struct Effects {
@@ -44,13 +44,14 @@ impl Effects {
         encode_request(&mut self.commands, words);
     }
 
-    pub fn move_to(&mut self, journal: &Journal) {
+    /// Moves `end` to where they end.
+    pub fn move_to(&mut self, journal: &Journal, end: &mut Offsets) {
         if self.count > 0 {
             let is_transaction = self.count > 1 && !std::mem::take(&mut self.are_independent);
-            journal.append(self.first_db, self.last_db, &self.commands, is_transaction);
+            *end = journal.append(self.first_db, self.last_db, &self.commands, is_transaction);
         }
         if !self.relayed.is_empty() {
-            journal.relay(&std::mem::take(&mut self.relayed));
+            end.stream = journal.relay(&std::mem::take(&mut self.relayed));
         }
         self.count = 0;
         self.commands.clear();
@@ -102,6 +103,12 @@ impl Unit<'_> {
     /// Logs the unit's effects, which are complete, each on its own and not as a transaction.
     pub fn log_separately(&mut self) {
         self.effects.are_independent = self.effects.count > 1;
+    }
+
+    /// Where the data stands in the replication stream, unless the unit has changed it beyond that.
+    /// Every shard must be held.
+    pub fn stream_mark(&self) -> Option<StreamMark> {
+        self.keyspace.journal.mark().filter(|_| self.effects.is_empty())
     }
 
     /// Forgets the unit's effects, because they came from the log.

@@ -15,13 +15,37 @@ pub struct Introduction {
     pub port: u16,
     /// It wants a snapshot, and nothing after.
     pub is_backup: bool,
+    /// Valkey gives its version, and so does Larder, which Valkey then takes for one of its own.
+    pub is_valkey_9: bool,
+    pub is_larder: bool,
+}
+
+/// Redis and Valkey each have their own way to save the deadlines of hash fields.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Dialect {
+    #[default]
+    Redis,
+    Valkey,
+}
+
+/// A place in a replication stream. A snapshot records the one that its data stands at.
+#[derive(Clone)]
+pub struct StreamMark {
+    pub id: String,
+    pub offset: u64,
+    /// The database that the stream has selected there.
+    pub db: usize,
 }
 
 pub enum Stage {
     /// Its snapshot has yet to begin.
     Waiting,
-    /// Its snapshot is being written or sent, and this is the stream since.
-    Syncing(Vec<u8>),
+    /// Its snapshot is being written or sent. The stream since then waits here, apart from the
+    /// `spooled` bytes before it that wait in a file.
+    Syncing {
+        held: Vec<u8>,
+        spooled: usize,
+    },
     Online,
 }
 
@@ -29,6 +53,7 @@ pub struct Replica {
     pub client: Arc<ClientHandle>,
     pub host: String,
     pub port: u16,
+    pub dialect: Dialect,
     pub stage: Stage,
     /// One that came by `SYNC` never does.
     pub acknowledges: bool,
@@ -36,11 +61,22 @@ pub struct Replica {
     pub applied: Option<u64>,
     pub synced: Option<u64>,
     pub heard_at: Instant,
+    /// How many bytes its connection had received when that was last looked at.
+    pub received: u64,
+    pub over_soft_limit_since: Option<Instant>,
 }
 
 impl Replica {
     pub fn is_online(&self) -> bool {
         matches!(self.stage, Stage::Online)
+    }
+
+    /// How much of the stream waits for the end of its sync.
+    pub fn waiting_bytes(&self) -> usize {
+        match &self.stage {
+            Stage::Syncing { held, spooled } => held.len() + spooled,
+            Stage::Waiting | Stage::Online => 0,
+        }
     }
 }
 
@@ -52,8 +88,8 @@ pub struct Feed {
     pub former: Option<(String, u64)>,
     /// How many bytes the history has.
     pub offset: u64,
-    /// Where the last write ends. Pings after it are not worth waiting for.
-    pub written: u64,
+    /// On a replica, the database that the stream has selected.
+    pub db: usize,
     /// The last bytes of the stream. Without one, the offset says nothing of the data.
     pub backlog: Option<VecDeque<u8>>,
     pub backlog_limit: usize,
@@ -80,14 +116,14 @@ impl Feed {
                     let shared = shared.get_or_insert_with(|| Bytes::copy_from_slice(bytes));
                     replica.client.send(Mail::Raw(shared.clone()));
                 }
-                Stage::Syncing(held)
-                    if (1..held.len() + bytes.len()).contains(&self.sync_limit) =>
+                Stage::Syncing { held, spooled }
+                    if (1..*spooled + held.len() + bytes.len()).contains(&self.sync_limit) =>
                 {
                     replica.client.send(Mail::Kill);
                     self.overflows += 1;
                     return false;
                 }
-                Stage::Syncing(held) => held.extend_from_slice(bytes),
+                Stage::Syncing { held, .. } => held.extend_from_slice(bytes),
             }
             true
         });
@@ -100,6 +136,11 @@ impl Feed {
         let backlog = self.backlog.as_ref().filter(|_| is_known)?;
         let start = backlog.len().checked_sub(self.offset.checked_sub(offset)? as usize)?;
         Some(backlog.range(start..).copied().collect())
+    }
+
+    /// Takes up the history in which a snapshot stands.
+    pub fn continue_from(&mut self, StreamMark { id, offset, db }: StreamMark) {
+        (self.id, self.offset, self.db, self.backlog) = (id, offset, db, Some(VecDeque::new()));
     }
 
     /// Goes on under a new name. Replicas come back to learn it.

@@ -34,11 +34,13 @@ bitflags::bitflags! {
         /// A master has fewer prompt replicas than `min-replicas-to-write`.
         const FEW_REPLICAS = 1 << 12;
         const FAILING_OVER = 1 << 13;
+        /// A shutdown waits for replicas to catch up.
+        const DRAINING = 1 << 14;
         /// A thread has panicked, so the server stops without saving.
         const PANICKED = 1 << 25;
         /// Any of these makes writes wait.
         const NO_WRITES_YET =
-            Self::WRITES_PAUSED.bits() | Self::ALL_PAUSED.bits() | Self::FAILING_OVER.bits();
+            Self::WRITES_PAUSED.bits() | Self::ALL_PAUSED.bits() | Self::FAILING_OVER.bits() | Self::DRAINING.bits();
     }
 }
 

@@ -7,8 +7,15 @@ use crossbeam::utils::CachePadded;
 use larder_resp::encode_request;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use super::Feed;
 use super::effects::encode_select;
+use super::{Feed, StreamMark};
+
+/// Where some effects end: in the journal, which the file follows, and in the replication stream.
+#[derive(Clone, Copy, Default)]
+pub struct Offsets {
+    pub journal: u64,
+    pub stream: u64,
+}
 
 #[derive(Default)]
 pub struct Journal {
@@ -79,7 +86,6 @@ impl Journal {
         let start = std::mem::replace(fed, untaken.len()).max(Self::HEADROOM);
         if self.is_feeding() && start < untaken.len() {
             feed.push(&untaken[start..]);
-            feed.written = feed.offset;
         }
         tail
     }
@@ -89,6 +95,19 @@ impl Journal {
         MutexGuard::map(self.fed_tail(), |tail| &mut tail.feed)
     }
 
+    /// The end of every finished unit.
+    pub fn offsets(&self) -> Offsets {
+        let feed = self.feed();
+        Offsets { journal: self.end(), stream: feed.offset }
+    }
+
+    /// Where the data stands in the stream, if the server keeps one. Every shard must be held.
+    pub fn mark(&self) -> Option<StreamMark> {
+        let Tail { feed, selected, .. } = &*self.fed_tail();
+        let db = if self.is_feeding() { selected.unwrap_or(0) } else { feed.db };
+        feed.backlog.as_ref().map(|_| StreamMark { id: feed.id.clone(), offset: feed.offset, db })
+    }
+
     /// Sends a master's replicas a command that is not for the file.
     pub fn signal_replicas(&self, words: &[&[u8]]) {
         let mut command = Vec::new();
@@ -96,11 +115,13 @@ impl Journal {
         self.relay(&command);
     }
 
-    pub(super) fn relay(&self, commands: &[u8]) {
+    /// Gives the stream's offset after the commands.
+    pub(super) fn relay(&self, commands: &[u8]) -> u64 {
         let mut feed = self.feed();
         if self.is_feeding() {
             feed.push(commands);
         }
+        feed.offset
     }
 
     /// Exchanges an empty `batch` for the whole units appended since the last call, if there are
@@ -120,8 +141,8 @@ impl Journal {
         last_db: usize,
         commands: &[u8],
         is_transaction: bool,
-    ) {
-        let Tail { untaken, selected, .. } = &mut *self.tail.lock();
+    ) -> Offsets {
+        let Tail { untaken, selected, feed, fed } = &mut *self.tail.lock();
         if untaken.is_empty() {
             untaken.resize(Self::HEADROOM, 0);
         }
@@ -136,6 +157,9 @@ impl Journal {
         if is_transaction {
             untaken.extend_from_slice(b"*1\r\n$4\r\nEXEC\r\n");
         }
-        self.end.store(self.end.load(Relaxed) + (untaken.len() - start) as u64, Release);
+        let end = self.end.load(Relaxed) + (untaken.len() - start) as u64;
+        self.end.store(end, Release);
+        let unfed = if self.is_feeding() { untaken.len() - Self::HEADROOM.max(*fed) } else { 0 };
+        Offsets { journal: end, stream: feed.offset + unfed as u64 }
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::write::Payload;
-use super::{Expiry, Item, Key, Unit};
+use super::{Expiry, Gate, Item, Key, Unit};
 use crate::collections::entry::Content;
 use crate::config::EvictionPolicy;
 use crate::types::{Form, Str, Type, Value, string};
@@ -218,6 +218,7 @@ impl Unit<'_> {
                     .is_some_and(|deadline| self.has_passed((deadline as i64).saturating_add(1)))
                 {
                     counts.expired += 1;
+                    self.drop_at_start(label.db, &batch.bytes[start..key_end]);
                     continue;
                 }
                 let payload = match held {
@@ -247,6 +248,14 @@ impl Unit<'_> {
         drop(slots);
         batch.clear();
         self.selected = selected;
+    }
+
+    /// Tells the replicas that resume from a restarted master of a key that expired meanwhile.
+    fn drop_at_start(&mut self, db: usize, key: &[u8]) {
+        if self.keyspace.gates.closed().contains(Gate::LOADING) {
+            self.in_db(db, |unit| unit.log_aside(&[b"DEL", key]));
+            self.commit();
+        }
     }
 }
 

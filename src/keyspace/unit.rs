@@ -8,7 +8,7 @@ use super::effects::Effects;
 use super::eviction::Evictor;
 use super::locks::Locks;
 use super::shard::{Db, Footprint, Shard};
-use super::{Busy, Item, Key, Keyspace};
+use super::{Busy, Item, Key, Keyspace, Offsets};
 use crate::clients::stats::ThreadStats;
 use crate::clients::{ClientId, Outbox};
 use crate::collections::table::Table;
@@ -40,6 +40,8 @@ pub struct Unit<'k> {
     pub deadlines: Deadlines,
     /// On a replica, whether a client's request may write.
     pub is_writing: bool,
+    /// Where the client's latest effects end, which is what `WAIT` waits for.
+    pub last_write: Offsets,
     pub outbox: Outbox,
     pub random: fastrand::Rng,
     pub(super) locks: Locks<'k>,
@@ -66,6 +68,7 @@ impl<'k> Unit<'k> {
             touches: true,
             deadlines: Deadlines::Enforced,
             is_writing: false,
+            last_write: Offsets::default(),
             outbox: Outbox::default(),
             random: fastrand::Rng::new(),
             locks: Locks::new(keyspace),
@@ -89,6 +92,12 @@ impl<'k> Unit<'k> {
     #[inline]
     pub fn has_passed(&self, deadline: i64) -> bool {
         deadline <= self.now as i64 && self.deadlines == Deadlines::Enforced
+    }
+
+    /// Hash fields with an earlier deadline are hidden. A replica, or a paused master, keeps them.
+    #[inline]
+    pub fn field_horizon(&self) -> u64 {
+        if self.deadlines == Deadlines::Enforced { self.now } else { 0 }
     }
 
     #[inline]
@@ -209,7 +218,7 @@ impl<'k> Unit<'k> {
     #[inline(always)]
     pub fn commit(&mut self) {
         if !self.effects.is_empty() && !self.is_abandoned {
-            self.effects.move_to(&self.keyspace.journal);
+            self.effects.move_to(&self.keyspace.journal, &mut self.last_write);
         }
         if !self.outbox.is_empty() && !self.is_abandoned {
             self.outbox.deliver(&self.keyspace.clients);

@@ -2,7 +2,6 @@
 
 mod connection;
 mod held;
-mod link;
 mod listeners;
 mod metrics;
 mod network;
@@ -12,12 +11,16 @@ mod residency;
 mod ring;
 mod stream;
 #[cfg_attr(not(feature = "tls"), path = "tls/absent.rs")]
-mod tls;
+pub mod tls;
 mod upkeep;
 mod worker;
 
-pub use link::run_link;
 pub use listeners::ListenError;
 pub use metrics::MetricsEndpoint;
 pub use network::{Network, WorkerSeed};
 pub use worker::run_worker;
+
+/// A blocking connection, with or without TLS.
+pub trait Duplex: std::io::Read + std::io::Write {}
+
+impl<T: std::io::Read + std::io::Write> Duplex for T {}

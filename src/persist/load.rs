@@ -7,7 +7,7 @@ use super::disk::{Access, Disk, DiskFile};
 use super::rdb::{self, Piece};
 use super::{AtPath, FileError, Position};
 use crate::config::Config;
-use crate::keyspace::Records;
+use crate::keyspace::{Records, StreamMark};
 
 /// Where the content goes. `offset` is how far the file has been read.
 pub trait Target {
@@ -53,12 +53,23 @@ pub fn snapshot(
                     position,
                     checksum,
                     version: reader.version,
-                    stream_db: reader.stream_db,
+                    stream_db: reader.stream_db.unwrap_or(0),
                     end: reader.offset(),
                 });
             }
         }
     }
+}
+
+/// Where a snapshot stands in a replication stream, which it says ahead of its data.
+pub fn stream_mark(
+    path: &Path,
+    file: &dyn DiskFile,
+    config: &Config,
+) -> Result<Option<StreamMark>, FileError> {
+    let mut reader = rdb::Reader::new(path, file, config)?;
+    while let Piece::Position(_) = reader.next(&mut Records::default())? {}
+    Ok(reader.stream_mark())
 }
 
 /// The end of a file that is not whole units.

@@ -23,9 +23,10 @@ use crate::commands::{Context, Instance};
 use crate::config::{Config, ShutdownFlags};
 use crate::keyspace::Gate;
 use crate::log::Log;
-use crate::net::{ListenError, MetricsEndpoint, Network, WorkerSeed, run_link, run_worker};
+use crate::net::{ListenError, MetricsEndpoint, Network, WorkerSeed, run_worker};
 use crate::persist::FileError;
 use crate::persist::disk::{Disk, RealDisk};
+use crate::replica::run_link;
 
 /// A load that is done by then is never seen by a client that connects at once.
 const QUIET_LOAD: Duration = Duration::from_millis(250);

@@ -23,7 +23,9 @@
 //! When `LARDER_TEST_ORACLE` names a redis-server binary, [`transcript`] runs against that
 //! instead, which proves that the expectations are Redis's.
 
+mod content;
 mod expectation;
+pub mod ledger;
 mod oracle;
 mod scale;
 

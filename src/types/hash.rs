@@ -95,6 +95,20 @@ impl Hash {
             .chain(table.into_iter().flat_map(|table| table.iter()))
     }
 
+    /// As [`get`](Self::get), unless the field's deadline is before `now`.
+    #[inline]
+    pub fn get_alive(&self, name: &[u8], now: u64) -> Option<Field<'_>> {
+        self.get(name).filter(|field| field.is_alive(now))
+    }
+
+    /// The fields whose deadline is not before `now`, after their number.
+    #[inline]
+    pub fn alive(&self, now: u64) -> (usize, impl Iterator<Item = Field<'_>>) {
+        let alive = move || self.iter().filter(move |field| field.is_alive(now));
+        let has_due = self.earliest_deadline().is_some_and(|deadline| deadline < now);
+        (if has_due { alive().count() } else { self.len() }, alive())
+    }
+
     /// Visits about `count` fields, or all of a packed hash, and returns the next cursor.
     pub fn scan<'a>(&'a self, cursor: u64, count: usize, visit: impl FnMut(Field<'a>)) -> u64 {
         if let Self::Large(table) = self {

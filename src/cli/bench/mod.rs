@@ -6,6 +6,7 @@ mod load;
 mod machine;
 mod persistence;
 mod process;
+mod replication;
 mod replies;
 mod report;
 mod requests;
@@ -26,6 +27,8 @@ pub enum Bench {
     Stampede(stampede::Options),
     /// What each durability mode costs on this disk, and what it loses in a crash
     Persistence(persistence::Options),
+    /// The time and memory of a full sync, and what a replica costs its master
+    Replication(replication::Options),
     /// The time and memory that starting a server takes, embedded and as a process
     Startup(startup::Options),
 }
@@ -36,6 +39,7 @@ impl Bench {
             Bench::Compare(options) => compare::run(&options),
             Bench::Eviction(options) => eviction::run(&options),
             Bench::Stampede(options) => stampede::run(&options),
+            Bench::Replication(options) => replication::run(&options),
             Bench::Startup(options) => startup::run(&options),
             Bench::Persistence(options) => persistence::run(&options),
         }

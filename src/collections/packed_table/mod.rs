@@ -32,6 +32,11 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    #[inline]
+    pub fn is_alive(&self, now: u64) -> bool {
+        self.deadline.is_none_or(|deadline| deadline >= now)
+    }
+
     /// A record of a table that keeps keys alone.
     #[inline]
     pub fn key(key: Element<'a>) -> Self {

@@ -109,6 +109,9 @@ fn server(cx: &mut Context, report: &mut Report) {
     report.field("server_time_usec", server.keyspace.clock.unix_micros());
     report.field("uptime_in_seconds", uptime);
     report.field("uptime_in_days", uptime / 86_400);
+    if let Some(left) = server.replication.time_until_shutdown() {
+        report.field("shutdown_in_milliseconds", left.as_millis());
+    }
     report.field("hz", config.hz);
     report.field("configured_hz", config.hz);
     report.field("lru_clock", cx.db.now() / 1000 % (1 << 24));
@@ -178,7 +181,8 @@ fn memory(cx: &mut Context, report: &mut Report) {
     );
     report.field("mem_fragmentation_bytes", memory.resident as i64 - memory.used as i64);
     report.field("mem_not_counted_for_evict", memory.clients);
-    report.field("mem_clients_normal", memory.clients);
+    let of_replicas = crate::commands::replication::info::memory(cx, report);
+    report.field("mem_clients_normal", memory.clients.saturating_sub(of_replicas));
     report.field("mem_allocator", "rust-global");
     report.field("active_defrag_running", 0);
     report.field("lazyfree_pending_objects", reclaimed.pending.load(Relaxed));

@@ -1,8 +1,14 @@
 //! The server's time, and its end.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
 use crate::commands::prelude::*;
 use crate::config::ShutdownFlags;
 use crate::keyspace::Gate;
+
+const FAILED: CommandError = error("ERR Errors trying to SHUTDOWN. Check logs.");
 
 pub const FAMILY: Family = super::family(&[
     Command::new("time", 1, time)
@@ -62,16 +68,30 @@ fn shutdown(cx: &mut Context, args: &mut Args) -> Outcome {
         return Err(SYNTAX);
     }
     if aborts {
-        return Err(error("ERR No shutdown in progress."));
+        return cx.abort_drain().map(|()| cx.reply.ok());
     }
-    cx.shut_down(flags)
+    if let Some(has_failed) = cx.shut_down(flags)? {
+        cx.wait_until(None, move |cx, is_cut_off| {
+            (is_cut_off || has_failed.load(SeqCst)).then(|| cx.reply_error(&FAILED)).is_some()
+        });
+    }
+    Ok(())
 }
 
 impl Context<'_> {
-    /// Stops the server. The unit must hold nothing.
-    pub fn shut_down(&mut self, flags: ShutdownFlags) -> Outcome {
+    /// Stops the server. If that has to wait for replicas, gives a flag that is raised should it
+    /// then fail or be aborted. The unit must hold nothing.
+    pub fn shut_down(&mut self, flags: ShutdownFlags) -> Outcome<Option<Arc<AtomicBool>>> {
+        self.server.log.warning("User requested shutdown...");
+        match self.begin_drain(flags) {
+            Some(has_failed) => Ok(Some(has_failed)),
+            None => self.stop_now(flags).map(|()| None),
+        }
+    }
+
+    /// Saves as `flags` and the configuration say, and ends the threads.
+    pub(in crate::commands) fn stop_now(&mut self, flags: ShutdownFlags) -> Outcome {
         let server = self.server;
-        server.log.warning("User requested shutdown...");
         match self.db.roam() {
             // With every shard held, no write is under way, and the gate keeps out any other.
             Ok(()) => self.db.lock_all(),
@@ -85,9 +105,12 @@ impl Context<'_> {
             return Ok(());
         }
         self.refresh();
+        self.report_lagging_replicas();
         if !self.persist_for_shutdown(flags) && !flags.contains(ShutdownFlags::FORCE) {
+            server.log.warning("Errors trying to shut down the server, which goes on");
+            self.cancel_drain();
             server.keyspace.gates.set(Gate::STOPPING, false);
-            return Err(error("ERR Errors trying to SHUTDOWN. Check logs."));
+            return Err(FAILED);
         }
         server.log.warning("Larder is now ready to exit, bye bye...");
         server.stop();

@@ -51,6 +51,9 @@ impl Context<'_> {
         if is_monitored && !command.has(flag::SKIP_MONITOR) {
             self.feed_monitors(args);
         }
+        if gates.contains(Gate::REPLICA) && command.has(flag::WRITE) {
+            self.note_write_on_replica(args);
+        }
         if self.client.modes.caching.is_some() && command.has(flag::READONLY) {
             self.track_reads(args);
         }

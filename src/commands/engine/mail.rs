@@ -31,6 +31,10 @@ impl Context<'_> {
             Mail::RedirectBroken(_) => {}
             Mail::Served(mut reply) => {
                 self.client.wait = None;
+                // Another client's unit has made this one's write.
+                if self.server.keyspace.journal.is_on() {
+                    self.db.last_write = self.server.keyspace.journal.offsets();
+                }
                 if self.client.modes.replies == Replies::On {
                     self.reply.append(&mut reply);
                 }

@@ -128,9 +128,7 @@ impl Context<'_> {
         self.clear_modes();
         self.server.clients.remove(self.client.handle.id);
         if self.client.is_replica {
-            let id = self.client.handle.id;
-            self.server.keyspace.journal.feed().replicas.retain(|replica| replica.client.id != id);
-            super::replication::apply_config(&self.server.keyspace, &self.server.config());
+            self.detach_replica();
         }
         self.withdraw_from_keys()?;
         self.client.wait = None;

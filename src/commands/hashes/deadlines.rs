@@ -254,10 +254,11 @@ fn expire(cx: &mut Context, args: &mut Args, form: TimeForm) -> Outcome {
 
 fn report(cx: &mut Context, args: &mut Args, form: TimeForm) -> Outcome {
     let (origin, unit) = (form.origin(cx.db.now()), form.unit_millis as u64);
+    let now = cx.db.field_horizon();
     let hash = cx.db.get::<Hash>(args.key()?)?.unwrap_or_default();
     cx.reply.array(expect_fields(args)?);
     for name in args.rest() {
-        cx.reply.int(match hash.get(name).map(|field| field.deadline) {
+        cx.reply.int(match hash.get_alive(name, now).map(|field| field.deadline) {
             None => NO_FIELD,
             Some(None) => NO_DEADLINE,
             Some(Some(deadline)) => deadline.saturating_sub(origin).div_ceil(unit) as i64,

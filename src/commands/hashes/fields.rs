@@ -169,8 +169,20 @@ fn hincrbyfloat(cx: &mut Context, args: &mut Args) -> Outcome {
     })?;
     hash.changed(EVENT, 1);
     hash.notify_subkeys(EVENT, [name]);
-    // Another machine might round the sum differently.
-    hash.log(&[b"HSETEX", key.bytes, b"KEEPTTL", b"FIELDS", b"1", name, text.as_bytes()]);
+    // Another machine might round the sum differently. Redis 7 would not know HSETEX.
+    hash.log(&[b"HSET", key.bytes, name, text.as_bytes()]);
+    if hash.is_logging()
+        && let Some(deadline) = hash.get(name).and_then(|field| field.deadline)
+    {
+        hash.log(&[
+            b"HPEXPIREAT",
+            key.bytes,
+            deadline.to_string().as_bytes(),
+            b"FIELDS",
+            b"1",
+            name,
+        ]);
+    }
     cx.reply.bulk(text);
     Ok(())
 }
@@ -193,33 +205,38 @@ fn hdel(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 #[inline]
-fn value_of<'a>(hash: Option<&'a Hash>, name: &[u8]) -> Option<Element<'a>> {
-    hash?.get(name).map(|field| field.value)
+fn value_of<'a>(hash: Option<&'a Hash>, name: &[u8], now: u64) -> Option<Element<'a>> {
+    hash?.get_alive(name, now).map(|field| field.value)
 }
 
 fn hget(cx: &mut Context, args: &mut Args) -> Outcome {
+    let now = cx.db.field_horizon();
     let hash = cx.db.get::<Hash>(args.key()?)?;
-    reply_element_or_null(&mut cx.reply, value_of(hash.as_deref(), args.bytes()?));
+    reply_element_or_null(&mut cx.reply, value_of(hash.as_deref(), args.bytes()?, now));
     Ok(())
 }
 
 fn hmget(cx: &mut Context, args: &mut Args) -> Outcome {
+    let now = cx.db.field_horizon();
     let hash = cx.db.get::<Hash>(args.key()?)?;
     cx.reply.array(args.remaining());
-    args.rest()
-        .for_each(|name| reply_element_or_null(&mut cx.reply, value_of(hash.as_deref(), name)));
+    args.rest().for_each(|name| {
+        reply_element_or_null(&mut cx.reply, value_of(hash.as_deref(), name, now))
+    });
     Ok(())
 }
 
 fn hexists(cx: &mut Context, args: &mut Args) -> Outcome {
+    let now = cx.db.field_horizon();
     let hash = cx.db.get::<Hash>(args.key()?)?;
-    cx.reply.flag(value_of(hash.as_deref(), args.bytes()?).is_some());
+    cx.reply.flag(value_of(hash.as_deref(), args.bytes()?, now).is_some());
     Ok(())
 }
 
 fn hstrlen(cx: &mut Context, args: &mut Args) -> Outcome {
+    let now = cx.db.field_horizon();
     let hash = cx.db.get::<Hash>(args.key()?)?;
-    cx.reply.count(value_of(hash.as_deref(), args.bytes()?).map_or(0, Element::text_len));
+    cx.reply.count(value_of(hash.as_deref(), args.bytes()?, now).map_or(0, Element::text_len));
     Ok(())
 }
 
@@ -229,9 +246,11 @@ fn hlen(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 fn hgetall(cx: &mut Context, args: &mut Args) -> Outcome {
+    let now = cx.db.field_horizon();
     let hash = cx.db.get::<Hash>(args.key()?)?.unwrap_or_default();
-    cx.reply.map(hash.len());
-    hash.iter().for_each(|field| {
+    let (len, fields) = hash.alive(now);
+    cx.reply.map(len);
+    fields.for_each(|field| {
         reply_element(&mut cx.reply, field.key);
         reply_element(&mut cx.reply, field.value);
     });
@@ -239,17 +258,20 @@ fn hgetall(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 fn list_all(cx: &mut Context, args: &mut Args, part: impl Fn(Field) -> Element) -> Outcome {
+    let now = cx.db.field_horizon();
     let hash = cx.db.get::<Hash>(args.key()?)?.unwrap_or_default();
-    cx.reply.array(hash.len());
-    hash.iter().for_each(|field| reply_element(&mut cx.reply, part(field)));
+    let (len, fields) = hash.alive(now);
+    cx.reply.array(len);
+    fields.for_each(|field| reply_element(&mut cx.reply, part(field)));
     Ok(())
 }
 
 fn hscan(cx: &mut Context, args: &mut Args) -> Outcome {
+    let now = cx.db.field_horizon();
     scan_collection(cx, args, |hash: &Hash, cursor, options, reply| {
         let (mut len, width) = (0, if options.no_values { 1 } else { 2 });
         let cursor = hash.scan(cursor, options.count, |field| {
-            if field.key.with_text(|name| options.matches(name)) {
+            if field.is_alive(now) && field.key.with_text(|name| options.matches(name)) {
                 [field.key, field.value][..width]
                     .iter()
                     .for_each(|&element| reply_element(reply, element));

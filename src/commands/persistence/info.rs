@@ -32,7 +32,7 @@ pub fn section(cx: &mut Context, report: &mut Report) {
     report.field("current_save_keys_processed", done);
     report.field("current_save_keys_total", total);
     report.field("rdb_changes_since_last_save", cx.total_changes() - jobs.saved_changes);
-    report.field("rdb_bgsave_in_progress", u8::from(jobs.is_running(Job::Save)));
+    report.field("rdb_bgsave_in_progress", u8::from(jobs.is_saving()));
     report.field("rdb_last_save_time", jobs.saved_at / 1000);
     report.field("rdb_last_bgsave_status", status(jobs.saves.failures == 0));
     report.field("rdb_last_bgsave_time_sec", seconds(jobs.saves.took));

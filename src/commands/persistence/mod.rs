@@ -1,16 +1,13 @@
-//! Keeping the data: snapshots, the append-only file, and the commands that steer them.
+//! The commands that steer snapshots and the append-only file, and the work behind them: `jobs`
+//! writes the keyspace to files, `loading` fills it from them, and `state` is what both share.
 
 pub(super) mod debug;
 pub(super) mod dump;
 pub(super) mod info;
 mod jobs;
+mod loading;
 pub(super) mod migrate;
-mod recovery;
-mod replay;
-mod rewrite;
-mod save;
 mod state;
-mod transfer;
 
 pub use state::Persistence;
 
@@ -40,18 +37,6 @@ pub const FAMILY: Family = Family {
     ],
 };
 
-pub const WAITING: Family = Family {
-    group: "generic",
-    categories: category::CONNECTION,
-    commands: &[Command::new("waitaof", 4, waitaof)
-        .flags(BLOCKING)
-        .tips("request_policy:all_shards response_policy:agg_min")
-        .doc(
-            "numlocal numreplicas timeout",
-            "Wait until earlier writes are synced to the append-only file.",
-        )],
-};
-
 const ALREADY_SAVING: CommandError = error("ERR Background save already in progress");
 
 fn save(cx: &mut Context, _: &mut Args) -> Outcome {
@@ -72,7 +57,7 @@ fn bgsave(cx: &mut Context, args: &mut Args) -> Outcome {
         return Ok(());
     }
     let mut jobs = cx.server.persistence.jobs.lock();
-    if jobs.is_running(Job::Save) {
+    if jobs.is_running(Job::Save) || (jobs.is_saving() && !may_wait) {
         return Err(ALREADY_SAVING);
     } else if cx.caller == Caller::Client && !may_wait {
         return Err(error(
@@ -105,41 +90,6 @@ fn lastsave(cx: &mut Context, _: &mut Args) -> Outcome {
     Ok(())
 }
 
-fn waitaof(cx: &mut Context, args: &mut Args) -> Outcome {
-    let needs_local = args.int_in(0..=1)? == 1;
-    let replicas = args.int_in_or(0..=i64::MAX, NOT_POSITIVE)?;
-    let deadline = cx.timeout_in_millis(args)?;
-    if cx.is_replica() {
-        return Err(error(
-            "ERR WAITAOF cannot be used with replica instances. Please also note that writes to replicas are just local and are not propagated.",
-        ));
-    }
-    let offset = cx.server.keyspace.journal.end();
-    let count_replicas = cx.await_replicas(replicas, |replica| replica.synced);
-    let answer = move |cx: &mut Context, is_last_chance: bool| {
-        if needs_local && !cx.config.appendonly {
-            cx.reply_error(&error(
-                "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
-            ));
-            return true;
-        }
-        let is_synced = cx.server.persistence.log.has_synced(offset);
-        let count = count_replicas(cx);
-        let is_over = is_last_chance || (count >= replicas && (is_synced || !needs_local));
-        if is_over {
-            cx.reply.array(2);
-            cx.reply.flag(is_synced);
-            cx.reply.int(count);
-        }
-        is_over
-    };
-    let is_last_chance = !cx.can_block();
-    if !answer(cx, is_last_chance) {
-        cx.wait_until(deadline, answer);
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use crate::testing::transcript;
@@ -158,24 +108,6 @@ mod tests {
             FLUSHALL        => OK
             INFO persistence => eventually "*rdb_bgsave_in_progress:0*aof_rewrite_in_progress:0*aof_rewrites:1*"
             SAVE            => OK
-        "#,
-        );
-    }
-
-    #[test]
-    fn waitaof_waits_for_the_sync() {
-        transcript(
-            r#"
-            WAITAOF 1 0 0   => (error) ERR WAITAOF cannot be used*
-            WAITAOF 2 0 0   => (error) ERR value is out of range*
-            WAITAOF 0 1 5   => [0, 0]
-            CONFIG SET appendonly yes appendfsync no => OK
-            INFO persistence => eventually "*aof_rewrite_in_progress:0*"
-            SET k v         => OK
-            WAITAOF 1 0 5   => [0, 0]
-            CONFIG SET appendfsync always => OK
-            SET k w         => OK
-            WAITAOF 1 0 0   => [1, 0]
         "#,
         );
     }

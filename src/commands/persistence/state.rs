@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::save::Capture;
 use crate::clients::stats::Stat;
 use crate::commands::error::error;
 use crate::commands::{CommandError, Context};
@@ -16,6 +15,7 @@ use crate::keyspace::{Gate, LoadCounts, Walk};
 use crate::persist::Position;
 use crate::persist::aof::{AppendLog, Folder, Settings};
 use crate::persist::disk::Disk;
+use crate::persist::rdb::Preamble;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Job {
@@ -23,6 +23,14 @@ pub(super) enum Job {
     Rewrite,
     /// A snapshot for replicas.
     Sync,
+}
+
+/// All of a snapshot's instant but its keys.
+pub(super) struct Capture {
+    pub preamble: Preamble,
+    pub config: Arc<Config>,
+    pub changes: u64,
+    pub number: u64,
 }
 
 /// Work for the background thread.
@@ -71,6 +79,11 @@ pub(super) struct Jobs {
 impl Jobs {
     pub fn is_running(&self, job: Job) -> bool {
         self.running.is_some_and(|(running, _)| running == job)
+    }
+
+    /// As in Redis, a snapshot for replicas counts.
+    pub fn is_saving(&self) -> bool {
+        self.is_running(Job::Save) || self.is_running(Job::Sync)
     }
 
     pub fn history(&mut self, job: Job) -> &mut History {
@@ -162,6 +175,11 @@ impl Persistence {
     pub(super) fn cancel(&self, job: Job) {
         let jobs = self.jobs.lock();
         self.is_cancelled.fetch_or(jobs.is_running(job), SeqCst);
+    }
+
+    /// Calls off a snapshot for replicas, if one is being written.
+    pub fn cancel_full_sync(&self) {
+        self.cancel(Job::Sync);
     }
 
     /// Ends the background threads.

@@ -97,7 +97,7 @@ impl Context<'_> {
     }
 
     /// The unit must be roaming.
-    pub(super) fn abort_failover(&mut self, cause: &str) {
+    pub fn abort_failover(&mut self, cause: &str) {
         self.server.log.warning(format_args!("FAILOVER is called off: {cause}"));
         if self.is_replica() {
             self.change_role(None);
@@ -105,7 +105,7 @@ impl Context<'_> {
         self.end_failover();
     }
 
-    pub(super) fn end_failover(&self) {
+    pub fn end_failover(&self) {
         self.server.replication.role.lock().failover = None;
         self.server.keyspace.gates.set(Gate::FAILING_OVER, false);
         self.server.clients.wake_workers();

@@ -58,6 +58,23 @@ fn describe_link(cx: &Context, master: &Master, offset: u64, report: &mut Report
     report.field("replica_announced", u8::from(config.replica_announced));
 }
 
+/// Adds to `INFO memory`, and gives the bytes in replicas' connections.
+pub fn memory(cx: &Context, report: &mut Report) -> usize {
+    let feed = cx.server.keyspace.journal.feed();
+    let backlog = feed.backlog.as_ref().map_or(0, |backlog| backlog.capacity());
+    let (mut unsent, mut waiting) = (0, 0);
+    for replica in &feed.replicas {
+        unsent += replica.client.profile.lock().buffer_bytes();
+        if let Stage::Syncing { held, .. } = &replica.stage {
+            waiting += held.len();
+        }
+    }
+    report.field("mem_replication_backlog", backlog);
+    report.field("mem_total_replication_buffers", backlog + unsent + waiting);
+    report.field("mem_clients_slaves", unsent + waiting);
+    unsent
+}
+
 pub fn section(cx: &mut Context, report: &mut Report) {
     let master = cx.server.replication.role.lock().master.clone();
     let (keyspace, config) = (&cx.server.keyspace, &cx.config);
@@ -73,7 +90,7 @@ pub fn section(cx: &mut Context, report: &mut Report) {
     for (index, replica) in feed.replicas.iter().enumerate() {
         let (state, lag) = match replica.stage {
             Stage::Waiting => ("wait_bgsave", 0),
-            Stage::Syncing(_) => ("send_bulk", 0),
+            Stage::Syncing { .. } => ("send_bulk", 0),
             Stage::Online => ("online", replica.heard_at.elapsed().as_secs()),
         };
         let (host, port, offset) = (&replica.host, replica.port, replica.applied.unwrap_or(0));

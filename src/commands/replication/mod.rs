@@ -1,15 +1,19 @@
-//! Redis's replication protocol, as a master and as a replica.
+//! A server's role in Redis's replication protocol, and its service to replicas. The stream itself
+//! is in `keyspace::feed`, and a replica's side of it in `crate::replica`.
 
+mod drain;
 mod failover;
+mod handshake;
 pub(super) mod info;
-mod master;
-mod replica;
+mod local_keys;
 mod state;
+mod transfer;
+mod upkeep;
+pub(super) mod wait;
 
-pub(super) use master::Written;
-pub use replica::{Follower, LinkError};
 pub(super) use state::apply_config;
 pub use state::{Address, Phase, Replication};
+pub(super) use transfer::Written;
 
 use super::prelude::*;
 use super::table::Flags;
@@ -33,14 +37,14 @@ pub const FAMILY: Family = Family {
             .flags(NO_SCRIPT | LOADING | STALE | FAST)
             .categories(category::ADMIN | category::DANGEROUS)
             .doc("", "Say whether this is a master or a replica, and how far it has got."),
-        Command::new("sync", 1, master::sync)
+        Command::new("sync", 1, handshake::sync)
             .flags(SYNCING)
             .doc("", "Ask for a snapshot and all later writes."),
-        Command::new("psync", -3, master::psync).flags(SYNCING).doc(
+        Command::new("psync", -3, handshake::psync).flags(SYNCING).doc(
             "replicationid offset",
             "Ask for the writes from an offset on, or else for a snapshot.",
         ),
-        Command::new("replconf", -1, master::replconf)
+        Command::new("replconf", -1, handshake::replconf)
             .flags(ADMIN | NO_SCRIPT | LOADING | STALE | ALLOW_BUSY)
             .doc("[<option value>...]", "Tell a master about its replica."),
         Command::new("failover", -1, failover::failover)
@@ -50,15 +54,6 @@ pub const FAMILY: Family = Family {
                 "Exchange roles with a replica, losing no write.",
             ),
     ],
-};
-
-pub const WAITING: Family = Family {
-    group: "generic",
-    categories: category::CONNECTION,
-    commands: &[Command::new("wait", 3, master::wait)
-        .flags(BLOCKING)
-        .tips("request_policy:all_shards response_policy:agg_min")
-        .doc("numreplicas timeout", "Wait until replicas have the earlier writes.")],
 };
 
 fn address(args: &mut Args, bad_port: CommandError) -> Outcome<Address> {
@@ -109,6 +104,7 @@ mod tests {
             REPLCONF a         => (error) ERR syntax error
             REPLCONF a b       => (error) ERR Unrecognized REPLCONF option: a
             FAILOVER           => (error) ERR FAILOVER requires connected replicas.
+            SHUTDOWN ABORT     => (error) ERR No shutdown in progress.
             FAILOVER ABORT     => (error) ERR No failover in progress.
             CONFIG SET min-replicas-to-write 1 => OK
             SET k v            => (error) NOREPLICAS Not enough good replicas to write.

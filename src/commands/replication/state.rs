@@ -4,18 +4,19 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
 
+use super::drain::Drain;
 use super::failover::Failover;
-use super::master::Snapshot;
+use super::local_keys::LocalKeys;
+use super::transfer::Snapshot;
 use crate::clients::Mail;
-use crate::clients::stats::Stat;
 use crate::commands::instance::random_id;
 use crate::commands::prelude::*;
 use crate::config::Config;
-use crate::keyspace::{Gate, Keyspace, Replica};
+use crate::keyspace::{Deadlines, Dialect, Gate, Keyspace, Replica, StreamMark};
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Address {
@@ -48,12 +49,11 @@ pub struct Master {
 pub struct Role {
     pub master: Option<Master>,
     pub(super) failover: Option<Failover>,
-    /// The database that the master's stream has selected.
-    pub stream_db: usize,
-    /// The snapshot that has been asked for and has not begun.
-    pub(super) wanted: Option<Arc<Snapshot>>,
-    pinged_at: Option<Instant>,
-    alone_since: Option<Instant>,
+    pub(super) drain: Option<Drain>,
+    /// The snapshots that have been asked for and have not begun, oldest first.
+    pub(super) wanted: VecDeque<(Dialect, Arc<Snapshot>)>,
+    pub(super) pinged_at: Option<Instant>,
+    pub(super) alone_since: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -62,8 +62,10 @@ pub struct Replication {
     role_changed: Condvar,
     /// Counts changes of role, each made with every shard held. A link serves one value of it.
     term: AtomicU64,
-    /// The end of the last write that replicas were asked to acknowledge.
+    /// The offset at which replicas were last asked for an acknowledgement.
     pub(super) asked_up_to: AtomicU64,
+    /// Taken after the shards.
+    pub(super) local_keys: Mutex<LocalKeys>,
 }
 
 impl Master {
@@ -111,6 +113,10 @@ impl Replication {
         None
     }
 
+    pub fn is_snapshot_wanted(&self) -> bool {
+        !self.role.lock().wanted.is_empty()
+    }
+
     pub fn wake_link(&self) {
         let _role = self.role.lock();
         self.role_changed.notify_all();
@@ -137,9 +143,16 @@ impl Context<'_> {
         self.server.keyspace.gates.closed().contains(Gate::REPLICA)
     }
 
+    /// Before version 7, Redis logged scripts rather than their effects. No role refuses those.
+    fn is_replaying_script(&self) -> bool {
+        self.db.deadlines == Deadlines::Ignored
+    }
+
     /// Refuses a client's write if the role forbids it.
     pub(in crate::commands) fn check_role_for_write(&self, gates: Gate) -> Outcome {
-        if gates.contains(Gate::FEW_REPLICAS) {
+        if self.is_replaying_script() {
+            Ok(())
+        } else if gates.contains(Gate::FEW_REPLICAS) {
             Err(error("NOREPLICAS Not enough good replicas to write."))
         } else if gates.contains(Gate::REPLICA) && self.config.replica_read_only {
             Err(error("READONLY You can't write against a read only replica."))
@@ -149,7 +162,10 @@ impl Context<'_> {
     }
 
     pub(in crate::commands) fn check_freshness(&self, gates: Gate) -> Outcome {
-        if gates.contains(Gate::STALE) && !self.config.replica_serve_stale_data {
+        if gates.contains(Gate::STALE)
+            && !self.config.replica_serve_stale_data
+            && !self.is_replaying_script()
+        {
             return Err(error(
                 "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",
             ));
@@ -167,6 +183,7 @@ impl Context<'_> {
         keyspace.journal.set_feeding(!is_replica && has_history);
         if !is_replica {
             keyspace.journal.feed().rename(random_id());
+            *replication.local_keys.lock() = LocalKeys::default();
         } else if !self.is_replica() {
             // The master does not relay the deletion of an absent key, which would void a lease.
             self.db.void_all_leases();
@@ -209,56 +226,14 @@ impl Context<'_> {
         }
     }
 
-    /// Pings replicas, drops silent ones, and moves a failover on. The unit must hold nothing.
-    pub(in crate::commands) fn run_replication_round(&mut self) {
-        let (server, config) = (self.server, self.config.clone());
-        let (keyspace, seconds) = (&server.keyspace, Duration::from_secs);
-        let mut feed = keyspace.journal.feed();
-        let is_silent = |replica: &mut Replica| {
-            replica.is_online()
-                && replica.acknowledges
-                && replica.heard_at.elapsed() > seconds(config.repl_timeout)
-        };
-        for replica in feed.replicas.extract_if(.., is_silent) {
-            server.log.warning(format_args!(
-                "Disconnecting timedout replica {}:{}",
-                replica.host, replica.port
-            ));
-            replica.client.send(Mail::Kill);
-        }
-        if let count @ 1.. = std::mem::take(&mut feed.overflows) {
-            server
-                .log
-                .warning("Closed a replica that passed its output buffer limit during a sync");
-            self.db.stats.add(Stat::OutputLimitDisconnections, count);
-        }
-        let is_alone = feed.replicas.is_empty();
-        drop(feed);
-        apply_config(keyspace, &server.config());
-        self.advance_failover();
-
-        let mut role = server.replication.role.lock();
-        let has_lasted = |since: &mut Option<Instant>, holds: bool, limit: u64| {
-            *since = holds.then(|| since.unwrap_or_else(Instant::now));
-            since.take_if(|since| since.elapsed() >= seconds(limit)).is_some()
-        };
-        // While writes wait, the offset must stand still for replicas to reach it.
-        let is_paused = keyspace.gates.closed().intersects(Gate::NO_WRITES_YET);
-        let pings = has_lasted(&mut role.pinged_at, !is_alone, config.repl_ping_replica_period)
-            && !is_paused;
-        let is_unused = is_alone && keyspace.journal.is_feeding() && config.repl_backlog_ttl > 0;
-        let lapses = has_lasted(&mut role.alone_since, is_unused, config.repl_backlog_ttl);
-        drop(role);
-        if pings {
-            keyspace.journal.signal_replicas(&[b"PING"]);
-        }
-        if lapses && self.db.roam().is_ok() {
-            self.db.lock_all();
-            if keyspace.journal.is_feeding() && keyspace.journal.feed().replicas.is_empty() {
-                keyspace.journal.set_feeding(false);
-                keyspace.journal.feed().forget(random_id());
-            }
-            self.db.finish();
+    /// Takes up the history of the snapshot that a server is about to start from.
+    pub(in crate::commands) fn continue_stream(&self, mark: StreamMark) {
+        let journal = &self.server.keyspace.journal;
+        journal.feed().continue_from(mark);
+        if !self.is_replica() {
+            // Replicas may have had writes that the snapshot lacks, so a new history branches off.
+            journal.feed().rename(random_id());
+            journal.set_feeding(true);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 
 use socket2::Socket;
 
-use super::link::Duplex;
+use super::Duplex;
 use crate::config::Config;
 
 const ABSENT: &str = "this Larder was built without its `tls` feature";

@@ -17,7 +17,7 @@ use rustls::{
 
 use super::settings::{authorities, identity, provider, versions};
 use crate::config::Config;
-use crate::net::link::Duplex;
+use crate::net::Duplex;
 
 /// As in Redis, a master needs a certificate from a trusted authority, under any name: Sentinel
 /// points replicas at bare addresses.

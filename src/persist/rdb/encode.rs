@@ -4,13 +4,14 @@ use super::output::Output;
 use super::{kind, stream};
 use crate::collections::listpack::Listpack;
 use crate::config::Config;
+use crate::keyspace::Dialect;
 use crate::types::{Hash, List, Set, SortedSet, Value};
 
 fn first_deadline(hash: &Hash) -> Option<u64> {
     hash.earliest_deadline().and_then(|_| hash.iter().filter_map(|field| field.deadline).min())
 }
 
-pub fn kind_of(value: &Value) -> u8 {
+pub fn kind_of(value: &Value, dialect: Dialect) -> u8 {
     match value {
         Value::String(_) => kind::STRING,
         Value::List(_) => kind::LIST_OF_NODES,
@@ -20,6 +21,7 @@ pub fn kind_of(value: &Value) -> u8 {
         Value::SortedSet(SortedSet::Packed(_)) => kind::SORTED_SET_LISTPACK,
         Value::SortedSet(SortedSet::Large(_)) => kind::SORTED_SET,
         Value::Hash(hash) => match (hash, first_deadline(hash)) {
+            (_, Some(_)) if dialect == Dialect::Valkey => kind::VALKEY_EXPIRING_HASH,
             (Hash::Large(_), None) => kind::HASH,
             (Hash::Large(_), Some(_)) => kind::EXPIRING_HASH,
             (_, None) => kind::HASH_LISTPACK,
@@ -50,6 +52,7 @@ pub fn value(out: &mut Output, kind: u8, value: &Value, config: &Config) {
                 out.raw(&score.value().to_le_bytes());
             }
         }
+        Value::Hash(value) if kind == kind::VALKEY_EXPIRING_HASH => valkey_hash(out, value),
         Value::Hash(value) => hash(out, value),
         Value::Stream(value) => stream::write(out, kind, value, config),
     }
@@ -80,5 +83,14 @@ fn hash(out: &mut Output, hash: &Hash) {
                 out.element(field.value);
             }
         }
+    }
+}
+
+fn valkey_hash(out: &mut Output, hash: &Hash) {
+    out.count(hash.len());
+    for field in hash.iter() {
+        out.element(field.key);
+        out.element(field.value);
+        out.time(field.deadline.map_or(-1, |deadline| deadline as i64));
     }
 }

@@ -29,7 +29,10 @@ const VALKEY_VERSION: u16 = 80;
 
 /// The auxiliary field that holds a [`Position`](super::Position).
 const POSITION_FIELD: &[u8] = b"larder-position";
+/// Those that hold a place in the replication stream.
 const STREAM_DB_FIELD: &[u8] = b"repl-stream-db";
+const STREAM_ID_FIELD: &[u8] = b"repl-id";
+const STREAM_OFFSET_FIELD: &[u8] = b"repl-offset";
 
 /// The byte before a value.
 mod kind {
@@ -69,6 +72,7 @@ mod kind {
             EXPIRING_HASH | EXPIRING_HASH_LISTPACK => 12,
             STREAM_WITH_PRODUCERS => 13,
             STREAM_WITH_RELEASES => 14,
+            VALKEY_EXPIRING_HASH => super::VALKEY_VERSION,
             _ => super::USUAL_VERSION,
         }
     }

@@ -4,6 +4,7 @@ use super::input::Input;
 use super::output::Output;
 use super::{CRC, NEWEST_VERSION, USUAL_VERSION, VALKEY_VERSION, decode, encode, kind, opcode};
 use crate::config::Config;
+use crate::keyspace::Dialect;
 use crate::types::Value;
 
 #[derive(PartialEq, Eq, Debug)]
@@ -13,7 +14,8 @@ pub enum Refusal {
 }
 
 pub fn dump(value: &Value, config: &Config) -> Vec<u8> {
-    let (mut out, kind) = (Output::new(config.rdbcompression), encode::kind_of(value));
+    let (mut out, kind) =
+        (Output::new(config.rdbcompression), encode::kind_of(value, Dialect::Redis));
     out.byte(kind);
     encode::value(&mut out, kind, value, config);
     wrap(out, kind::lowest_version(kind))

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use super::input::Input;
 use super::{
-    Fault, NEWEST_VERSION, POSITION_FIELD, STREAM_DB_FIELD, VALKEY_VERSION, decode, ensure, kind,
-    opcode,
+    Fault, NEWEST_VERSION, POSITION_FIELD, STREAM_DB_FIELD, STREAM_ID_FIELD, STREAM_OFFSET_FIELD,
+    VALKEY_VERSION, decode, ensure, kind, opcode,
 };
 use crate::config::Config;
-use crate::keyspace::{Label, Records, Usage};
+use crate::keyspace::{Label, Records, StreamMark, Usage};
 use crate::persist::disk::DiskFile;
 use crate::persist::{AtPath, FileError, Position};
 
@@ -48,7 +48,9 @@ pub struct Reader<'a> {
     config: &'a Config,
     pub version: u16,
     /// The database in which a replication stream goes on after this snapshot.
-    pub stream_db: usize,
+    pub stream_db: Option<usize>,
+    stream_id: Option<String>,
+    stream_offset: Option<u64>,
     /// For the next key.
     label: Label,
 }
@@ -60,14 +62,28 @@ impl<'a> Reader<'a> {
         config: &'a Config,
     ) -> Result<Self, FileError> {
         let input = Input::new(file, file.size().at(path)?);
-        let mut reader =
-            Self { path, input, config, version: 0, stream_db: 0, label: Label::default() };
+        let mut reader = Self {
+            path,
+            input,
+            config,
+            version: 0,
+            stream_db: None,
+            stream_id: None,
+            stream_offset: None,
+            label: Label::default(),
+        };
         reader.read_magic().map_err(|fault| reader.explain(fault))?;
         Ok(reader)
     }
 
     pub fn offset(&self) -> u64 {
         self.input.offset()
+    }
+
+    /// Where the data stands in a replication stream, if the fields read so far say so.
+    pub fn stream_mark(&self) -> Option<StreamMark> {
+        let db = self.stream_db.filter(|&db| db < self.config.databases)?;
+        Some(StreamMark { id: self.stream_id.clone()?, offset: self.stream_offset?, db })
     }
 
     /// Reads on. Only [`Piece::End`] tells that what came before it is sound.
@@ -162,13 +178,18 @@ impl<'a> Reader<'a> {
             opcode::SLOT_SIZES => _ = (input.number()?, input.number()?, input.number()?),
             opcode::AUXILIARY => {
                 let (name, value) = (input.owned_string()?, input.owned_string()?);
-                if name == STREAM_DB_FIELD {
-                    let db = larder_resp::parse_int(&value).unwrap_or(0).max(0) as usize;
-                    self.stream_db = db.min(self.config.databases - 1);
+                let number = || u64::try_from(larder_resp::parse_int(&value)?).ok();
+                match &name[..] {
+                    POSITION_FIELD => return Ok(Position::parse(&value).map(Piece::Position)),
+                    STREAM_DB_FIELD => self.stream_db = number().map(|db| db as usize),
+                    STREAM_OFFSET_FIELD => self.stream_offset = number(),
+                    STREAM_ID_FIELD
+                        if value.len() == 40 && value.iter().all(u8::is_ascii_hexdigit) =>
+                    {
+                        self.stream_id = String::from_utf8(value).ok();
+                    }
+                    _ => {}
                 }
-                return Ok(Position::parse(&value)
-                    .filter(|_| name == POSITION_FIELD)
-                    .map(Piece::Position));
             }
             opcode::FUNCTION_LIBRARY => return Ok(Some(Piece::Library(input.owned_string()?))),
             opcode::END => {

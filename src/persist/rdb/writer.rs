@@ -6,9 +6,12 @@ use std::sync::Arc;
 use crc_fast::Digest;
 
 use super::output::Output;
-use super::{CRC, POSITION_FIELD, STREAM_DB_FIELD, USUAL_VERSION, encode, kind, opcode};
+use super::{
+    CRC, POSITION_FIELD, STREAM_DB_FIELD, STREAM_ID_FIELD, STREAM_OFFSET_FIELD, USUAL_VERSION,
+    VALKEY_VERSION, encode, kind, opcode,
+};
 use crate::config::Config;
-use crate::keyspace::{Body, Census, Record, Usage};
+use crate::keyspace::{Body, Census, Dialect, Record, StreamMark, Usage};
 use crate::persist::Position;
 use crate::persist::disk::File;
 
@@ -20,8 +23,8 @@ pub struct Preamble {
     pub position: Position,
     pub unix_millis: u64,
     pub is_aof_base: bool,
-    /// The database that a relayed replication stream has selected.
-    pub stream_db: Option<usize>,
+    pub dialect: Dialect,
+    pub stream: Option<StreamMark>,
     /// The source of each function library.
     pub libraries: Vec<Arc<[u8]>>,
     pub census: Vec<Census>,
@@ -55,6 +58,7 @@ impl Drain {
 pub struct Writer {
     out: Output,
     config: Arc<Config>,
+    dialect: Dialect,
     version: u16,
     selected: Option<usize>,
 }
@@ -73,8 +77,13 @@ impl Writer {
             (b"aof-base", u8::from(preamble.is_aof_base).to_string()),
         ]
         .into_iter()
-        .chain(preamble.stream_db.map(|db| (STREAM_DB_FIELD, db.to_string())))
-        {
+        .chain(preamble.stream.iter().flat_map(|mark| {
+            [
+                (STREAM_DB_FIELD, mark.db.to_string()),
+                (STREAM_ID_FIELD, mark.id.clone()),
+                (STREAM_OFFSET_FIELD, mark.offset.to_string()),
+            ]
+        })) {
             out.byte(opcode::AUXILIARY);
             out.string(name);
             out.string(value.as_bytes());
@@ -83,7 +92,8 @@ impl Writer {
             out.byte(opcode::FUNCTION_LIBRARY);
             out.string(source);
         }
-        let mut writer = Self { out, config, version: USUAL_VERSION, selected: None };
+        let mut writer =
+            Self { out, config, dialect: preamble.dialect, version: USUAL_VERSION, selected: None };
         for census in &preamble.census {
             writer.select(census.db);
             writer.out.byte(opcode::SIZE_HINT);
@@ -124,7 +134,7 @@ impl Writer {
                 out.string(string);
             }
             Body::Value(value) => {
-                let kind = encode::kind_of(&value);
+                let kind = encode::kind_of(&value, self.dialect);
                 self.version = self.version.max(kind::lowest_version(kind));
                 out.byte(kind);
                 out.string(record.key);
@@ -143,7 +153,10 @@ impl Writer {
         self.out.byte(opcode::END);
         let mut drain = self.out.drain.expect("a file's output has a drain");
         drain.write(&self.out.bytes);
-        let magic = format!("REDIS{:04}", self.version);
+        let magic = match self.version {
+            VALKEY_VERSION => format!("VALKEY{VALKEY_VERSION:03}"),
+            version => format!("REDIS{version:04}"),
+        };
         let (head, body) = (crc_fast::checksum(CRC, magic.as_bytes()), drain.crc.finalize());
         let checksum = crc_fast::checksum_combine(CRC, head, body, drain.offset - MAGIC_SIZE);
         drain.write(&if self.config.rdbchecksum { checksum } else { 0 }.to_le_bytes());

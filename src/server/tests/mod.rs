@@ -2,6 +2,7 @@
 
 mod crashes;
 mod faults;
+mod random_crashes;
 mod snapshots;
 mod start_up;
 

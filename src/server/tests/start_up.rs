@@ -153,3 +153,23 @@ fn shutdown_finishes_an_aof_that_is_being_created() {
     let disk = after("rdb-key-save-delay 50000", &SimulatedDisk::default(), commands);
     assert_eq!(start(&disk, EVERYSEC).run("DBSIZE"), "2");
 }
+
+#[test]
+fn an_upgrade_that_redis_left_unfinished_is_finished() {
+    let disk = SimulatedDisk::default();
+    disk.put("/data/appendonly.aof", b"*2\r\n$4\r\nINCR\r\n$1\r\nn\r\n");
+    disk.put("/data/appendonlydir/appendonly.aof.manifest", b"file appendonly.aof seq 1 type b\n");
+    let mut server = start(&disk, ALWAYS);
+    assert_eq!(server.run("INCR n"), "2");
+    let disk = disk.crashed(Crash::Drop);
+    assert!(!disk.contents().contains_key(std::path::Path::new("/data/appendonly.aof")));
+    assert_eq!(start(&disk, ALWAYS).run("INCR n"), "3");
+}
+
+#[test]
+fn a_replica_replays_a_logged_script() {
+    let (disk, mut log) = (SimulatedDisk::default(), Vec::new());
+    larder_resp::encode_request(&mut log, ["EVAL", "redis.call('incr', 'n')", "0"]);
+    disk.put("/data/appendonly.aof", &log);
+    assert_eq!(start(&disk, "appendonly yes, replicaof 127.0.0.1 0").run("GET n"), r#""1""#);
+}

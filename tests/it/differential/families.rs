@@ -186,11 +186,13 @@ const TRANSACTIONS: &[&str] =
     &["MULTI", "MULTI", "EXEC", "EXEC", "EXEC", "<DISCARD|UNWATCH>", "WATCH {key}..."];
 
 macro_rules! mixes {
-    ($($name:ident: $($table:ident)*;)*) => {$(
+    ($($name:ident: $($table:ident)*;)*) => {
+        pub const MIXES: &[(&str, &[&[&str]])] = &[$((stringify!($name), $name::TABLES)),*];
+    $(
         mod $name {
             use super::*;
 
-            const TABLES: &[&[&str]] = &[BACKGROUND, $($table),*];
+            pub const TABLES: &[&[&str]] = &[BACKGROUND, $($table),*];
 
             #[test]
             #[ignore = "needs redis-server"]

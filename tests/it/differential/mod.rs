@@ -9,6 +9,7 @@ mod likeness;
 #[path = "../../../src/testing/oracle.rs"]
 mod oracle;
 mod pools;
+mod replicas;
 mod restarts;
 mod template;
 

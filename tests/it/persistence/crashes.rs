@@ -1,61 +1,54 @@
 //! Real processes that die under load.
 
-use super::*;
+use larder::Server;
 
-/// Crashes a server again and again while clients count, and rewrites run.
-fn crash_repeatedly(policy: &str, crash: impl Fn(Process)) {
-    const CLIENTS: usize = 3;
-    let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
-    let arguments =
-        format!("{AOF} --appendfsync {policy} --io-threads 2 --auto-aof-rewrite-min-size 4096");
-    let mut acknowledged = [0; CLIENTS];
-    for _ in 0..7 {
-        let mut server = Process::start(LARDER, folder.path(), &arguments);
-        for (number, acknowledged) in acknowledged.iter().enumerate() {
-            let [count, length] = [
-                ["INCRBY", &format!("count:{number}"), "0"],
-                ["APPEND", &format!("trail:{number}"), ""],
-            ]
-            .map(|words| server.client.call(words).unwrap().as_int().unwrap());
-            assert!(
-                count == length && (0..=1).contains(&(count - acknowledged)),
-                "{count} {length} {acknowledged}"
-            );
-        }
-        std::thread::scope(|scope| {
-            for (number, acknowledged) in acknowledged.iter_mut().enumerate() {
-                let mut client = Client::connect(("127.0.0.1", server.port)).unwrap();
-                let (count, trail) = (format!("count:{number}"), format!("trail:{number}"));
-                let mut write = move || {
-                    [&["MULTI"][..], &["INCR", &count], &["APPEND", &trail, "x"], &["EXEC"]]
-                        .into_iter()
-                        .for_each(|words| client.send(words));
-                    client.flush().ok()?;
-                    (0..4).map(|_| client.receive().ok()).last()??.as_slice()?[0].as_int()
-                };
-                *acknowledged = write().unwrap();
-                scope.spawn(move || {
-                    std::iter::from_fn(write).for_each(|count| *acknowledged = count)
-                });
+use super::ledger::{self, Ledger, Mode, Told, run_job};
+use super::*;
+use crate::scale::rounds;
+
+/// Ends a server again and again under a load of every type, mostly while a job runs.
+fn crash_repeatedly(mode: Mode, evicts: bool, is_power_cut: bool) {
+    let (folder, reference) = (tempfile::tempdir().unwrap(), Server::start().unwrap());
+    let (mut ledger, mut random) =
+        (Ledger::new(reference.port(), mode, evicts), fastrand::Rng::with_seed(1));
+    let arguments = format!("--{}", ledger.directives().replace(", ", " --"));
+    let mut server = Process::start(LARDER, folder.path(), &arguments);
+    for _ in 0..rounds(2) {
+        let (saved, told) = ledger.load(server.port, |progress| {
+            progress.await_units(random.i64(1..10));
+            let mut saved = Told::default();
+            if random.bool() {
+                saved = progress.told();
+                run_job(&mut server.client, mode.pick_job(&mut random), true);
             }
-            sleep(Duration::from_millis(random.u64(..60)));
-            server.client.call(["BGREWRITEAOF"]).unwrap();
-            sleep(Duration::from_micros(random.u64(..4000)));
-            crash(server);
+            run_job(&mut server.client, mode.pick_job(&mut random), false);
+            sleep(Duration::from_micros(random.u64(..10_000)));
+            if is_power_cut {
+                assert!(server.client.call(["DEBUG", "POWERCUT"]).is_err());
+            }
+            drop(server);
+            saved
         });
+        server = Process::start(LARDER, folder.path(), &arguments);
+        ledger.verify(server.port, if mode.keeps_all(is_power_cut) { told } else { saved });
     }
 }
 
+const MODES: [Mode; 4] = [ledger::ALWAYS, ledger::EVERYSEC, ledger::NEVER, ledger::SNAPSHOTS];
+
 #[test]
-fn kill_loses_no_acknowledged_write_under_any_policy() {
-    ["always", "everysec", "no"].into_iter().for_each(|policy| crash_repeatedly(policy, drop));
+fn kill_loses_no_promised_write() {
+    MODES.into_iter().for_each(|mode| crash_repeatedly(mode, false, false));
 }
 
 #[test]
-fn a_power_cut_loses_no_acknowledged_write_under_always() {
-    crash_repeatedly("always", |mut server| {
-        assert!(server.client.call(["DEBUG", "POWERCUT"]).is_err())
-    });
+fn kill_during_eviction_loses_no_promised_write() {
+    MODES.into_iter().for_each(|mode| crash_repeatedly(mode, true, false));
+}
+
+#[test]
+fn a_power_cut_loses_no_promised_write() {
+    MODES.into_iter().for_each(|mode| crash_repeatedly(mode, false, true));
 }
 
 #[test]

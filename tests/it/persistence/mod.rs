@@ -1,12 +1,15 @@
 //! Persistence through the real binary and the real disk.
 
 mod check;
+#[path = "../../../src/testing/content.rs"]
 pub mod content;
 mod crashes;
+#[path = "../../../src/testing/ledger.rs"]
+mod ledger;
 mod peers;
 mod releases;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::net::TcpListener;
 use std::path::Path;
@@ -82,6 +85,16 @@ impl Process {
         }
     }
 
+    /// Sends `SHUTDOWN` with these options, and waits for the process to end.
+    pub fn shut_down(&mut self, options: &str) {
+        assert!(
+            self.client
+                .call(split_words(format!("SHUTDOWN {options}").as_bytes()).unwrap())
+                .is_err()
+        );
+        assert!(self.child.wait().unwrap().success());
+    }
+
     pub fn content(&mut self) -> String {
         content::describe(&mut self.client)
     }
@@ -92,6 +105,11 @@ impl Drop for Process {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// The server that an environment variable names.
+pub fn peer(variable: &str) -> OsString {
+    std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} must name a server"))
 }
 
 fn copy_folder(from: &Path, to: &Path) {
@@ -141,11 +159,19 @@ pub fn common_writes(prefix: &str) -> String {
     .replace("KEY", prefix)
 }
 
-/// Writes that need RDB versions 12 to 14.
-pub fn newest_writes(prefix: &str) -> String {
+/// Writes that need Redis 7.4 or Valkey 9.
+pub fn field_deadlines(prefix: &str) -> String {
     "
     HPEXPIREAT KEY:hash 4102444800000 FIELDS 1 a
     HPEXPIREAT KEY:big-hash 4102444800001 FIELDS 2 7 8
+    "
+    .replace("KEY", prefix)
+}
+
+/// Writes that need RDB versions 12 to 14.
+pub fn newest_writes(prefix: &str) -> String {
+    field_deadlines(prefix)
+        + &"
     SELECT 2
     XCFGSET KEY:stream IDMP-DURATION 5000 IDMP-MAXSIZE 7
     XADD KEY:stream 4102444800000-0 a 5
@@ -153,5 +179,5 @@ pub fn newest_writes(prefix: &str) -> String {
     XNACK KEY:stream readers FAIL IDS 1 2-0
     SELECT 0
     "
-    .replace("KEY", prefix)
+        .replace("KEY", prefix)
 }

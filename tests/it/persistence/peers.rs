@@ -1,8 +1,5 @@
 //! Files and payloads that pass between Larder and real servers, both ways.
 
-use std::env;
-use std::ffi::OsString;
-
 use super::content::assert_same;
 use super::*;
 
@@ -52,8 +49,7 @@ fn exchange_payloads(programs: [&OsStr; 2], writes: &str) {
 }
 
 fn both_ways(variable: &str, writes: fn(&str) -> String) -> OsString {
-    let peer =
-        env::var_os(variable).unwrap_or_else(|| panic!("{variable} must name a server binary"));
+    let peer = peer(variable);
     for programs in [[LARDER.as_ref(), &*peer], [&*peer, LARDER.as_ref()]] {
         take_turns(programs, writes);
         exchange_payloads(programs, &writes("key"));

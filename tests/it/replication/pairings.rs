@@ -1,11 +1,10 @@
 //! Larder as the master, the replica and the middle of a chain.
 
-use std::env;
 use std::path::Path;
 use std::process::Command;
 
 use super::*;
-use crate::persistence::newest_writes;
+use crate::persistence::{field_deadlines, newest_writes};
 
 /// Writes that reach a replica in another form than they were sent.
 const REWRITTEN: &str = r#"
@@ -26,9 +25,7 @@ const REWRITTEN: &str = r#"
 
 /// Each server follows the one before. Then the first two exchange roles, with no full sync.
 fn chain(programs: [&OsStr; 3], writes: fn(&str) -> String) {
-    // A ping that the second never got would rightly rule out a partial sync.
-    let quiet = "--repl-ping-replica-period 3600 --repl-timeout 7200";
-    let [mut first, mut second, mut third] = programs.map(|program| Node::start(program, quiet));
+    let [mut first, mut second, mut third] = programs.map(|program| Node::start(program, ""));
     first.run(&writes("before"));
     second.run(&writes("dropped"));
     second.follow(&mut first);
@@ -59,22 +56,73 @@ fn with_larder() {
     chain([LARDER.as_ref(); 3], all_writes);
 }
 
-fn with_peer(variable: &str, writes: fn(&str) -> String) {
-    let peer = env::var_os(variable).unwrap_or_else(|| panic!("{variable} must name a server"));
-    chain([&peer, LARDER.as_ref(), &peer], writes);
-    chain([LARDER.as_ref(), &peer, LARDER.as_ref()], writes);
+/// The steps of docs/replication.md: to Larder, back by a failover, and back by a full sync.
+fn migrate_and_return(peer: &OsStr, writes: fn(&str) -> String) {
+    let (mut old, mut larder) = (Node::start(peer, ""), Node::larder());
+    old.run(&writes("old"));
+    larder.follow(&mut old);
+    for (round, prefix) in ["there", "back"].into_iter().enumerate() {
+        let [from, to] = if round == 0 { [&mut old, &mut larder] } else { [&mut larder, &mut old] };
+        eventually("a failover starts", || from.ask("FAILOVER") == "OK");
+        eventually("the replica takes over", || to.info("role") == "master");
+        to.run(&writes(prefix));
+        from.catch_up(to);
+    }
+    assert_eq!((old.info("sync_full"), larder.info("sync_full")), ("1".into(), "0".into()));
+    Node::start(peer, "").follow(&mut larder);
+}
+
+fn with_peer(peer: &OsStr, writes: fn(&str) -> String) {
+    chain([peer, LARDER.as_ref(), peer], writes);
+    chain([LARDER.as_ref(), peer, LARDER.as_ref()], writes);
+    migrate_and_return(peer, writes);
 }
 
 #[test]
 #[ignore = "needs LARDER_TEST_ORACLE"]
 fn with_redis() {
-    with_peer("LARDER_TEST_ORACLE", all_writes);
+    with_peer(&peer("LARDER_TEST_ORACLE"), all_writes);
+}
+
+#[test]
+#[ignore = "needs LARDER_TEST_OLDER_REDIS"]
+fn with_older_redis() {
+    older_redis().iter().for_each(|redis| with_peer(redis, common_writes));
 }
 
 #[test]
 #[ignore = "needs LARDER_TEST_VALKEY"]
 fn with_valkey() {
-    with_peer("LARDER_TEST_VALKEY", common_writes);
+    with_peer(&peer("LARDER_TEST_VALKEY"), |prefix| {
+        common_writes(prefix) + &field_deadlines(prefix)
+    });
+}
+
+#[test]
+#[ignore = "needs LARDER_TEST_ORACLE and LARDER_TEST_VALKEY"]
+fn redis_and_valkey_that_ask_together_each_get_a_snapshot_that_they_can_read() {
+    let mut master = Node::larder();
+    master.run(&(common_writes("key") + &field_deadlines("key")));
+    master.run("CONFIG SET rdb-key-save-delay 20000\nBGSAVE");
+    let mut replicas = ["LARDER_TEST_ORACLE", "LARDER_TEST_VALKEY"].map(|name| {
+        Node::start(peer(name), &format!("--replicaof 127.0.0.1 {}", master.process.port))
+    });
+    eventually("both attach", || {
+        master.ask("INCR n") != "0" && master.info("connected_slaves") == "2"
+    });
+    replicas.iter_mut().for_each(|replica| replica.catch_up(&mut master));
+    assert_eq!(master.info("sync_full"), "2");
+}
+
+#[test]
+#[cfg(all(feature = "bench", target_os = "linux"))]
+fn the_benchmark_reports_each_measure() {
+    let arguments = "bench replication --json --keys 100 --syncs 1 --rounds 1";
+    let output = Command::new(LARDER).args(arguments.split(' ')).output().unwrap();
+    let rows: Vec<serde_json::Value> = serde_json::from_slice(&output.stdout).unwrap();
+    for (row, figure) in [(0, "seconds"), (1, "loaded_extra_percent"), (2, "ops_per_cpu_second")] {
+        assert!(rows[row][figure].is_number(), "{figure}");
+    }
 }
 
 #[test]
@@ -82,7 +130,7 @@ fn with_valkey() {
 fn redis_cli_takes_a_backup() {
     let (mut node, folder) = (Node::larder(), tempfile::tempdir().unwrap());
     node.run(&all_writes("key"));
-    let cli = Path::new(&env::var_os("LARDER_TEST_ORACLE").unwrap()).with_file_name("redis-cli");
+    let cli = Path::new(&peer("LARDER_TEST_ORACLE")).with_file_name("redis-cli");
     let port = node.process.port.to_string();
     let taken =
         Command::new(cli).args(["-p", &port, "--rdb", "dump.rdb"]).current_dir(&folder).output();

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use larder_resp::encode_request;
 
+use super::{Follower, LinkError, broken};
 use crate::clients::Endpoints;
-use crate::commands::{Address, Follower, LinkError};
+use crate::commands::Address;
 use crate::config::Config;
-use crate::net::tls;
+use crate::net::{Duplex, tls};
 
 /// How long a read waits before the link looks at anything else.
 const PATIENCE: Duration = Duration::from_millis(50);
@@ -19,21 +20,16 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const READ_BYTES: usize = 128 << 10;
 const MAX_LINE_BYTES: usize = 4096;
 
-pub trait Duplex: Read + Write {}
-
-impl<T: Read + Write> Duplex for T {}
-
 pub(super) struct Wire {
     stream: Box<dyn Duplex>,
+    /// The socket under `stream`, and its read timeout if that is shorter than usual.
+    socket: TcpStream,
+    haste: Option<Duration>,
     pub endpoints: Endpoints,
     /// Received, and not yet used.
     pub input: Vec<u8>,
     buffer: Box<[u8]>,
     pub heard_at: Instant,
-}
-
-pub(super) fn broken(cause: impl Into<String>) -> LinkError {
-    io::Error::other(cause.into()).into()
 }
 
 impl Wire {
@@ -59,7 +55,23 @@ impl Wire {
         };
         socket.set_read_timeout(Some(PATIENCE))?;
         let buffer = vec![0; READ_BYTES].into();
-        Ok(Self { stream, endpoints, input: Vec::new(), buffer, heard_at: Instant::now() })
+        Ok(Self {
+            stream,
+            socket,
+            haste: None,
+            endpoints,
+            input: Vec::new(),
+            buffer,
+            heard_at: Instant::now(),
+        })
+    }
+
+    /// Has reads wait only this long or, with `None`, as long as usual.
+    pub fn hurry(&mut self, haste: Option<Duration>) -> io::Result<()> {
+        if std::mem::replace(&mut self.haste, haste) != haste {
+            self.socket.set_read_timeout(haste.or(Some(PATIENCE)))?;
+        }
+        Ok(())
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -1,64 +1,32 @@
-//! What a replica does with what its master sends. The socket is in `net/link`.
+//! What a replica does with what its master sends.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
+use std::io;
 use std::ops::Range;
-use std::time::{Duration, Instant};
-use std::{io, thread};
+use std::time::Instant;
 
-use larder_resp::{Limits, Parsed, RequestParser, Span};
-
-use super::state::Phase;
-use crate::commands::instance::random_id;
-use crate::commands::prelude::*;
-use crate::commands::{Instance, Listed};
-use crate::keyspace::{Deadlines, Gate};
+use super::LinkError;
+use super::batch::Batch;
+use crate::commands::{Args, Caller, Context, Instance, Listed, Phase, random_id};
+use crate::keyspace::{Deadlines, Gate, StreamMark};
 use crate::persist::FileError;
 use crate::persist::disk::File;
 
 /// How many commands' keys are prefetched together.
 const WINDOW: usize = 32;
 
-/// Why a link ends.
-#[derive(Debug, thiserror::Error)]
-pub enum LinkError {
-    /// Another attempt may work.
-    #[error(transparent)]
-    Broken(#[from] io::Error),
-    /// Another attempt would meet the same data.
-    #[error("{0}")]
-    Unusable(String),
-    #[error("the role has changed")]
-    Superseded,
-}
-
 /// Applies one master's stream, for one term.
-pub struct Follower<'s> {
+pub(super) struct Follower<'s> {
     pub cx: Context<'s>,
     term: u64,
-    parser: RequestParser,
-    /// The commands that have been parsed and not run: their words, and where each ends.
-    commands: Vec<(Range<usize>, usize)>,
-    spans: Vec<Span>,
-    /// How many of those are outside any unfinished transaction.
-    whole: usize,
-    is_in_transaction: bool,
+    batch: Batch,
     /// The offset at which the master last asked for an acknowledgement, until one is sent.
     pub asked_at: Option<u64>,
 }
 
 impl<'s> Follower<'s> {
     pub fn new(server: &'s Instance, term: u64) -> Self {
-        Self {
-            cx: Context::new(server),
-            term,
-            parser: RequestParser::default(),
-            commands: Vec::new(),
-            spans: Vec::new(),
-            whole: 0,
-            is_in_transaction: false,
-            asked_at: None,
-        }
+        Self { cx: Context::new(server), term, batch: Batch::default(), asked_at: None }
     }
 
     pub fn check_term(&self) -> Result<(), LinkError> {
@@ -148,10 +116,7 @@ impl<'s> Follower<'s> {
         .map_err(explain)?;
         // No command can change the role while the gate is closed.
         let loaded = self.cx.load_snapshot(file, tick).map(|db| {
-            server.replication.role.lock().stream_db = db;
-            let mut feed = server.keyspace.journal.feed();
-            (feed.id, feed.offset, feed.written) = (id.into(), offset, offset);
-            feed.backlog = Some(VecDeque::new());
+            server.keyspace.journal.feed().continue_from(StreamMark { id: id.into(), offset, db });
         });
         server.keyspace.gates.set(Gate::LOADING, false);
         loaded.map_err(explain)
@@ -177,105 +142,82 @@ impl<'s> Follower<'s> {
     }
 
     /// Applies the whole commands and transactions at the start of `input`, and removes them.
-    pub fn apply(&mut self, input: &mut Vec<u8>) -> Result<(), LinkError> {
-        self.parse(input)?;
-        let Some(&(Range { end: words, .. }, end)) = self.commands[..self.whole].last() else {
-            return Ok(());
-        };
+    /// Gives `false` if they must wait, as writes are paused or cannot be logged.
+    pub fn apply(&mut self, input: &mut Vec<u8>) -> Result<bool, LinkError> {
+        let malformed = || LinkError::Unusable("the master's stream is malformed".into());
+        self.batch.parse(input).ok_or_else(malformed)?;
+        if self.batch.whole_bytes() == 0 {
+            return Ok(true);
+        }
         let waits = Gate::NO_WRITES_YET | Gate::BACKLOG | Gate::LOG_FAILED | Gate::STOPPING;
         let keyspace = &self.cx.server.keyspace;
-        loop {
-            let is_open = || !keyspace.gates.closed().intersects(waits);
-            if let Some(outcome) =
-                self.in_term(|follower| is_open().then(|| follower.run_whole(input)))?
-            {
-                break outcome.map_err(LinkError::Unusable)?;
-            }
-            thread::sleep(Duration::from_millis(1));
+        let outcome = self.in_term(|follower| {
+            let is_open = !keyspace.gates.closed().intersects(waits);
+            // No snapshot may take data that a failure has left for a place in the stream.
+            let forget = |_: &String| keyspace.journal.feed().forget(random_id());
+            is_open.then(|| follower.run_batch(input).inspect_err(forget)).transpose()
+        })?;
+        let has_run = outcome.map_err(LinkError::Unusable)?.is_some();
+        if has_run {
+            self.batch.remove_whole(input);
         }
-        input.drain(..end);
-        self.commands.drain(..std::mem::take(&mut self.whole));
-        self.spans.drain(..words);
-        for (range, command_end) in &mut self.commands {
-            (*range, *command_end) = (range.start - words..range.end - words, *command_end - end);
-        }
-        self.spans
-            .iter_mut()
-            .for_each(|span| *span = Span { start: span.start - end, end: span.end - end });
-        Ok(())
-    }
-
-    fn parse(&mut self, input: &[u8]) -> Result<(), LinkError> {
-        let limits = Limits { max_word: u32::MAX as usize, authenticated: true };
-        loop {
-            let (start, first) =
-                (self.commands.last().map_or(0, |(_, end)| *end), self.spans.len());
-            match self.parser.parse(input, start, limits, &mut self.spans) {
-                Ok(Parsed::Incomplete) => return Ok(()),
-                Ok(Parsed::Borrowed { end }) => self.commands.push((first..self.spans.len(), end)),
-                _ => return Err(LinkError::Unusable("the master's stream is malformed".into())),
-            }
-            let name = self.spans.get(first).map_or(&[][..], |span| span.of(input));
-            self.is_in_transaction |= name.eq_ignore_ascii_case(b"multi");
-            self.is_in_transaction &= !name.eq_ignore_ascii_case(b"exec");
-            if !self.is_in_transaction {
-                self.whole = self.commands.len();
-            }
-        }
+        Ok(has_run)
     }
 
     /// Runs the whole commands, and relays their bytes to this server's own replicas.
-    fn run_whole(&mut self, input: &[u8]) -> Result<(), String> {
-        let Self { cx, spans, asked_at, .. } = self;
-        let (server, commands) = (cx.server, &self.commands[..self.whole]);
-        let hashes = vec![Cell::new(0); spans.len()];
-        let args_of = |words: &Range<usize>| {
-            Args::new(&server.keyspace, input, &spans[words.clone()], &hashes[words.clone()])
-        };
+    fn run_batch(&mut self, input: &[u8]) -> Result<(), String> {
+        let Self { cx, batch, asked_at, .. } = self;
+        let keyspace = &cx.server.keyspace;
+        let hashes = vec![Cell::new(0); batch.spans.len()];
         // All are looked up first, so that an unknown one cannot leave half a transaction.
-        let mut calls: Vec<(&Listed, Args)> = Vec::with_capacity(commands.len());
-        for args in
-            commands.iter().filter(|(words, _)| !words.is_empty()).map(|(words, _)| args_of(words))
-        {
-            let command = cx.logged_command(&args).filter(|command| command.takes(args.len()));
-            let name = args.get(0)[..args.get(0).len().min(64)].escape_ascii();
-            let command = command
-                .ok_or_else(|| format!("Larder does not know the master's command '{name}'"))?;
-            calls.push((command, args.calling(command)));
+        let look_up = |words: Range<usize>| {
+            let args = Args::new(keyspace, input, &batch.spans[words.clone()], &hashes[words]);
+            match cx.logged_command(&args).filter(|command| command.takes(args.len())) {
+                Some(command) => Ok((command, args.calling(command))),
+                None => {
+                    let name = args.get(0)[..args.get(0).len().min(64)].escape_ascii();
+                    Err(format!("Larder does not know the master's command '{name}'"))
+                }
+            }
+        };
+        let mut calls = batch.whole_commands().map(look_up).collect::<Result<Vec<_>, _>>()?;
+        cx.db.selected = keyspace.journal.feed().db;
+        if cx.db.selected >= cx.config.databases {
+            return Err(format!("the master uses database {}, past `databases`", cx.db.selected));
         }
-        cx.db.selected = server.replication.role.lock().stream_db;
         // The master deletes what expires, and nothing that it sends blocks.
         (cx.db.deadlines, cx.caller) = (Deadlines::Ignored, Caller::Transaction);
         let mut is_asked = false;
         for window in calls.chunks_mut(WINDOW) {
-            let keyed = window
-                .iter()
-                .filter(|(command, args)| (1..args.len()).contains(&command.likely_key));
-            let db = cx.db.selected;
-            cx.db.prefetch_while_roaming(
-                keyed.map(|(command, args)| (db, args.key_at(command.likely_key).hash)),
-            );
-            for (command, args) in window {
-                match command.name {
-                    "multi" | "exec" | "ping" => {}
-                    "replconf" => is_asked = true,
-                    _ if cx.call(args) => cx.reply.clear(),
-                    _ => {
-                        let reply = cx.reply.to_vec();
-                        let text = String::from_utf8_lossy(reply[1..].trim_ascii_end());
-                        return Err(format!(
-                            "the master's {} fails with: {text}",
-                            command.full_name
-                        ));
-                    }
-                }
-            }
+            is_asked |= run_window(cx, window)?;
         }
-        server.replication.role.lock().stream_db = cx.db.selected;
-        let mut feed = server.keyspace.journal.feed();
-        feed.push(&input[..commands.last().map_or(0, |(_, end)| *end)]);
-        feed.written = feed.offset;
+        let mut feed = keyspace.journal.feed();
+        feed.push(&input[..batch.whole_bytes()]);
+        feed.db = cx.db.selected;
         *asked_at = is_asked.then_some(feed.offset).or(*asked_at);
         Ok(())
     }
+}
+
+/// Tells whether the master asks for an acknowledgement.
+fn run_window(cx: &mut Context, calls: &mut [(&Listed, Args)]) -> Result<bool, String> {
+    let keyed =
+        calls.iter().filter(|(command, args)| (1..args.len()).contains(&command.likely_key));
+    let (db, mut is_asked) = (cx.db.selected, false);
+    cx.db.prefetch_while_roaming(
+        keyed.map(|(command, args)| (db, args.key_at(command.likely_key).hash)),
+    );
+    for (command, args) in calls {
+        match command.name {
+            "multi" | "exec" | "ping" => {}
+            "replconf" => is_asked = true,
+            _ if cx.call(args) => cx.reply.clear(),
+            _ => {
+                let reply = cx.reply.to_vec();
+                let text = String::from_utf8_lossy(reply[1..].trim_ascii_end());
+                return Err(format!("the master's {} fails with: {text}", command.full_name));
+            }
+        }
+    }
+    Ok(is_asked)
 }

@@ -2,28 +2,19 @@
 
 use std::io::ErrorKind;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::state::{Job, Order};
+use crate::commands::persistence::state::{Capture, Job, Order};
 use crate::commands::{Caller, Context};
 use crate::config::Config;
-use crate::keyspace::{Gate, Records, Walk};
+use crate::keyspace::{Dialect, Gate, Records, Walk};
 use crate::persist::disk::{Access, File};
 use crate::persist::rdb::{Preamble, Writer};
 use crate::persist::{AtPath, FileError};
 
 pub(super) const TEMPORARY_PREFIX: &str = "temp-larder-";
-
-/// All of a snapshot's instant but its keys.
-pub(super) struct Capture {
-    pub preamble: Preamble,
-    config: Arc<Config>,
-    changes: u64,
-    number: u64,
-}
 
 impl Context<'_> {
     /// Takes every shard. The unit must be roaming.
@@ -35,8 +26,9 @@ impl Context<'_> {
                 position: self.position(),
                 unix_millis: self.db.now(),
                 is_aof_base,
+                dialect: Dialect::Redis,
                 libraries,
-                stream_db: None,
+                stream: self.db.stream_mark().filter(|_| !is_aof_base),
                 census,
             },
             config: self.config.clone(),
@@ -46,7 +38,7 @@ impl Context<'_> {
     }
 
     /// Saves the data as it is now. The unit must be roaming, and takes every shard.
-    pub(super) fn save_now(&mut self) -> Result<(), FileError> {
+    pub fn save_now(&mut self) -> Result<(), FileError> {
         let capture = self.capture(false);
         let saved = self.replace_dump(&capture, |cx, file, path| {
             let mut writer = Writer::new(file, &capture.preamble, capture.config.clone());
@@ -63,7 +55,7 @@ impl Context<'_> {
     }
 
     /// Starts a background save of this instant, unless a job is running. The unit must be roaming.
-    pub(super) fn begin_save(&mut self) -> bool {
+    pub fn begin_save(&mut self) -> bool {
         let (capture, server) = (self.capture(false), self.server);
         let mut jobs = server.persistence.jobs.lock();
         if jobs.running.is_some() {
@@ -183,7 +175,7 @@ impl Context<'_> {
     }
 
     /// Takes a walk to its end, if it is not there yet.
-    pub(super) fn abandon_walk(&mut self, walk: &mut Walk) {
+    pub fn abandon_walk(&mut self, walk: &mut Walk) {
         let mut batch = Records::default();
         while !self.server.is_stopping() && self.db.continue_walk(walk, &mut batch) {
             batch.clear();

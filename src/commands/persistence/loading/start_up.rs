@@ -1,33 +1,14 @@
 //! Start-up: choosing between the files, loading one, and opening the AOF.
 
-use std::path::PathBuf;
 use std::time::Instant;
 
-use super::replay::Loader;
+use super::sources::{Loaded, Sources};
 use crate::commands::Context;
 use crate::config::{AppendFsync, Config};
-use crate::keyspace::Deadlines;
-use crate::persist::aof::{Folder, Layout};
+use crate::persist::aof::Folder;
 use crate::persist::disk::Access;
-use crate::persist::load::{self, Tail};
+use crate::persist::load;
 use crate::persist::{AtPath, FileError, Position};
-
-/// The data that the configuration points to, each as the files to read in order.
-pub(super) struct Sources {
-    layout: Layout,
-    pub dump: Vec<PathBuf>,
-    pub aof: Vec<PathBuf>,
-}
-
-/// What was loaded.
-#[derive(Clone, Copy)]
-enum Loaded {
-    Nothing,
-    Own(Position),
-    /// Another server's file. A dump is known by its checksum, so that an AOF made from it can be
-    /// seen to continue it.
-    Foreign(Position),
-}
 
 /// What the chosen mode can lose.
 fn promise(config: &Config) -> &'static str {
@@ -58,11 +39,12 @@ impl Context<'_> {
         if config.appendonly {
             self.claim_folder(&mut persistence.folder.lock(), &config)?.check_for_orphans()?;
         }
-        let sources = self.find_sources()?;
+        let mut sources = self.find_sources()?;
         let uses_aof = config.appendonly && !sources.aof.is_empty();
         let (loaded, tail) = if uses_aof {
             self.load_aof(&sources.aof)?
         } else {
+            self.resume_history(&sources)?;
             (self.load_dump(&sources.dump, false)?, None)
         };
         let position = self.settle_position(loaded, &sources, uses_aof)?;
@@ -84,84 +66,21 @@ impl Context<'_> {
         self.cut_journal(false, position);
         persistence.jobs.lock().saved_changes = self.total_changes();
         if config.appendonly {
-            self.open_aof(&sources, !matches!(loaded, Loaded::Own(_)))?;
+            self.open_aof(&mut sources, !matches!(loaded, Loaded::Own(_)))?;
         }
         server.log.notice(format_args!("Persistence is {}", promise(&config)));
         Ok(())
     }
 
-    pub(super) fn find_sources(&self) -> Result<Sources, FileError> {
-        let (disk, layout) = (&*self.server.persistence.disk, Layout::of(&self.config));
-        let if_there =
-            |path: PathBuf| Ok(Vec::from_iter(disk.exists(&path).at(&path)?.then_some(path)));
-        let aof = layout.read_manifest(disk).and_then(|manifest| match manifest {
-            Some(manifest) => {
-                Ok(manifest.parts().map(|part| layout.folder.join(&part.name)).collect())
-            }
-            None => if_there(layout.single_file.clone()),
-        });
-        let aof = if self.config.appendonly { aof? } else { aof.unwrap_or_default() };
-        Ok(Sources { dump: if_there(self.config.dir.join(&self.config.dbfilename))?, aof, layout })
-    }
-
-    fn total_size(&self, paths: &[PathBuf]) -> Result<u64, FileError> {
-        let disk = &self.server.persistence.disk;
-        paths
-            .iter()
-            .map(|path| disk.open(path, Access::Read).and_then(|file| file.size()).at(path))
-            .sum()
-    }
-
-    fn load_dump(&mut self, paths: &[PathBuf], merges: bool) -> Result<Loaded, FileError> {
-        let [path] = paths else { return Ok(Loaded::Nothing) };
-        let (file, config) =
-            (self.server.persistence.disk.open(path, Access::Read).at(path)?, self.config.clone());
-        let mut loader = Loader::new(self, file.size().at(path)?, Deadlines::Enforced);
-        loader.merges = merges;
-        let snapshot = load::snapshot(path, &*file, &config, &mut loader)?;
-        Ok(snapshot.position.map_or(
-            Loaded::Foreign(Position { history: snapshot.checksum, offset: 1 }),
-            Loaded::Own,
-        ))
-    }
-
-    /// Also gives a tail that the configuration allows to be dropped.
-    fn load_aof(&mut self, paths: &[PathBuf]) -> Result<(Loaded, Option<Tail>), FileError> {
-        let (disk, config, size) =
-            (&*self.server.persistence.disk, self.config.clone(), self.total_size(paths)?);
-        let mut replayed =
-            load::log(disk, paths, &config, &mut Loader::new(self, size, Deadlines::Ignored))?;
-        if let Some(Tail { path, cut, size, damage, later_files }) = &mut replayed.tail {
-            let may_drop = later_files.is_empty()
-                && *size - cut.offset <= config.aof_load_corrupt_tail_max_size as u64;
-            match damage.take() {
-                Some(damage) if !may_drop => return Err(FileError::NeedsRepair(Box::new(damage))),
-                None if !config.aof_load_truncated => {
-                    let torn = FileError::damaged(
-                        path,
-                        cut.offset,
-                        "it is cut short, and aof-load-truncated is no",
-                    );
-                    return Err(FileError::NeedsRepair(Box::new(torn)));
-                }
-                _ => {}
-            }
+    /// Takes up the replication stream where the snapshot left it, so that a restart needs no
+    /// full sync.
+    fn resume_history(&self, sources: &Sources) -> Result<(), FileError> {
+        let [path] = &sources.dump[..] else { return Ok(()) };
+        let file = self.server.persistence.disk.open(path, Access::Read).at(path)?;
+        if let Some(mark) = load::stream_mark(path, &*file, &self.config)? {
+            self.continue_stream(mark);
         }
-        let loaded = replayed
-            .position
-            .map_or(Loaded::Foreign(Position::new_history().after(1)), Loaded::Own);
-        Ok((loaded, replayed.tail))
-    }
-
-    /// Loads again for `DEBUG RELOAD` and `DEBUG LOADAOF`.
-    pub(super) fn reload(&mut self, from_aof: bool, merges: bool) -> Result<(), FileError> {
-        let Sources { layout, dump, aof } = self.find_sources()?;
-        match from_aof {
-            true if !aof.is_empty() => self.load_aof(&aof).map(drop),
-            false if !dump.is_empty() => self.load_dump(&dump, merges).map(drop),
-            true => Err(FileError::refused(&layout.manifest, "it is missing")),
-            false => Err(FileError::refused(self.config.dbfilename.as_ref(), "it is missing")),
-        }
+        Ok(())
     }
 
     /// Refuses to go on if the file that was not loaded holds writes that the other lacks.
@@ -171,7 +90,7 @@ impl Context<'_> {
         sources: &Sources,
         uses_aof: bool,
     ) -> Result<Position, FileError> {
-        let Sources { layout, dump, aof } = sources;
+        let Sources { layout, dump, aof, .. } = sources;
         let aof_name = if aof.first() == Some(&layout.single_file) {
             &layout.single_file
         } else {
@@ -215,10 +134,15 @@ impl Context<'_> {
     }
 
     /// Goes on at the end of the AOF, or makes one from the data.
-    fn open_aof(&mut self, sources: &Sources, needs_position: bool) -> Result<(), FileError> {
+    fn open_aof(&mut self, sources: &mut Sources, needs_position: bool) -> Result<(), FileError> {
         let (server, persistence) = (self.server, &self.server.persistence);
         let mut slot = persistence.folder.lock();
         let folder = self.claim_folder(&mut slot, &self.config)?;
+        if let Some(base) = sources.unfinished_move.take() {
+            persistence.disk.publish(&sources.layout.single_file, &base)?;
+            persistence.disk.sync_folder(&self.config.dir).at(&self.config.dir)?;
+            sources.aof = vec![base];
+        }
         if !folder.is_empty() {
             return self.continue_aof(folder, sources, needs_position);
         }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use larder_resp::Span;
 
-use super::state::Loading;
+use crate::commands::persistence::state::Loading;
 use crate::commands::scripting::Policy;
 use crate::commands::{Args, Caller, CommandError, Context, Listed};
 use crate::keyspace::{Deadlines, Gate, LoadCounts, Records};
@@ -121,7 +121,7 @@ impl<'a, 's> Loader<'a, 's> {
 
 impl<'s> Context<'s> {
     /// A command under its own name, whatever `rename-command` has made of that.
-    pub(in crate::commands) fn logged_command(&self, args: &Args) -> Option<&'s Listed> {
+    pub fn logged_command(&self, args: &Args) -> Option<&'s Listed> {
         let (table, name) = (&self.server.commands, args.get(0));
         let is_it = |command: &&Listed| {
             command.parent.is_none() && command.name.as_bytes().eq_ignore_ascii_case(name)

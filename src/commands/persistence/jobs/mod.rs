@@ -1,11 +1,15 @@
-//! The background thread that saves and rewrites, and what happens to its work at shutdown.
+//! Writing the keyspace to files, and the background thread that does it, one job at a time.
 
-use std::sync::atomic::Ordering::SeqCst;
+mod full_sync;
+mod rewrite;
+mod save;
+mod shutdown;
+
 use std::time::{Duration, Instant};
 
 use super::state::{History, Job, Jobs, Order};
 use crate::commands::Context;
-use crate::config::{SavePoint, ShutdownFlags};
+use crate::config::SavePoint;
 use crate::keyspace::Gate;
 use crate::persist::FileError;
 use crate::system::SmallPages;
@@ -99,7 +103,7 @@ impl Context<'_> {
         {
         } else if self.is_rewrite_due(&jobs) {
             persistence.start(&mut jobs, Order::Rewrite);
-        } else if self.is_snapshot_wanted() {
+        } else if self.server.replication.is_snapshot_wanted() {
             persistence.start(&mut jobs, Order::Sync);
         } else if self.is_save_due(&jobs, now) {
             drop(jobs);
@@ -125,44 +129,5 @@ impl Context<'_> {
             (self.total_changes() - jobs.saved_changes, now.saturating_sub(jobs.saved_at) / 1000);
         let is_met = |rule: &SavePoint| changes >= rule.changes && seconds >= rule.seconds;
         jobs.saves.is_scheduled || (self.config.save.iter().any(is_met) && jobs.saves.may_retry())
-    }
-
-    /// Puts on the disk what a shutdown owes it, and tells whether that worked.
-    /// [`Gate::STOPPING`] must be closed, and the unit hold nothing.
-    pub fn persist_for_shutdown(&mut self, flags: ShutdownFlags) -> bool {
-        let (server, persistence) = (self.server, &self.server.persistence);
-        let complain = |cause: &dyn std::fmt::Display| {
-            server.log.warning(format_args!("Error trying to shut down: {cause}"))
-        };
-        // Nothing that is left unwritten here has been acknowledged.
-        let _ = persistence.log.settle(&server.keyspace).inspect_err(|cause| complain(cause));
-        // Either way, the keyspace is not in a state that should be kept.
-        if server.keyspace.gates.closed().intersects(Gate::BUSY | Gate::LOADING) {
-            return true;
-        }
-        let mut is_safe = true;
-        if self.config.appendonly
-            && persistence.log.needs_rewrite()
-            && !flags.contains(ShutdownFlags::NOSAVE | ShutdownFlags::FORCE)
-        {
-            // Acknowledged writes are in no AOF yet.
-            persistence.cancel(Job::Save);
-            persistence.jobs_changed.wait_while(&mut persistence.jobs.lock(), |jobs| {
-                jobs.running.is_some() && !server.is_stopping()
-            });
-            if persistence.log.needs_rewrite() {
-                persistence.is_cancelled.store(false, SeqCst);
-                is_safe = self.rewrite().inspect_err(|cause| complain(cause)).is_ok();
-            }
-        }
-        if flags.contains(ShutdownFlags::SAVE)
-            || !(flags.contains(ShutdownFlags::NOSAVE) || self.config.save.is_empty())
-        {
-            persistence.cancel(Job::Save);
-            server.log.notice("Saving the final RDB snapshot before exiting.");
-            is_safe &= self.db.begin_roaming().is_some() && self.save_now().is_ok();
-            self.db.finish();
-        }
-        is_safe
     }
 }

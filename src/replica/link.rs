@@ -1,36 +1,22 @@
-//! The thread by which a replica follows its master.
-
-mod wire;
+//! One connection to a master: the handshake, the snapshot, and then the stream.
 
 use std::convert::Infallible;
 use std::thread;
 use std::time::{Duration, Instant};
 
-pub(super) use self::wire::Duplex;
-use self::wire::{Wire, broken};
+use super::wire::Wire;
+use super::{BEAT, Follower, LinkError, broken};
 use crate::clients::{ClientClass, ClientHandle, Mail, Profile};
-use crate::commands::{Address, Follower, Instance, LinkError, Phase};
+use crate::commands::{Address, Phase};
 use crate::persist::disk::File;
 
-/// Between attempts to connect, and between signs of life.
-const BEAT: Duration = Duration::from_secs(1);
+/// How often the link looks again while its writes, or the sync of its AOF, are awaited.
+const GLANCE: Duration = Duration::from_millis(1);
 /// The length of the random text that ends a snapshot of unannounced size.
 const MARK_BYTES: usize = 40;
 const MAX_SPARE_BYTES: usize = 1 << 20;
 
-/// Follows whichever master the server has, until it stops.
-pub fn run_link(server: &Instance) {
-    while let Some((address, term)) = server.replication.await_master(|| server.is_stopping()) {
-        let (mut follower, started) = (Follower::new(server, term), Instant::now());
-        let Err(cause) = follow(&mut follower, &address);
-        follower.give_up(&cause);
-        while started.elapsed() < BEAT && follower.check_term().is_ok() {
-            thread::sleep(Duration::from_millis(10));
-        }
-    }
-}
-
-fn follow(follower: &mut Follower, address: &Address) -> Result<Infallible, LinkError> {
+pub(super) fn follow(follower: &mut Follower, address: &Address) -> Result<Infallible, LinkError> {
     let server = follower.cx.server;
     follower.enter(Phase::Connecting);
     let mut wire = Wire::connect(address, &follower.cx.config)?;
@@ -68,7 +54,7 @@ fn introduce(follower: &Follower, wire: &mut Wire) -> Result<(), LinkError> {
     if !config.replica_announce_ip.is_empty() {
         wire.ask(follower, &[&b"REPLCONF"[..], b"ip-address", &config.replica_announce_ip])?;
     }
-    wire.ask(follower, &["REPLCONF", "capa", "eof", "capa", "psync2"])?;
+    wire.ask(follower, &["REPLCONF", "capa", "eof", "capa", "psync2", "capa", "larder"])?;
     // Valkey sends its own snapshot format, the only one with field deadlines, to version 9 on.
     wire.ask(follower, &["REPLCONF", "version", "9.0.0"])?;
     Ok(())
@@ -136,13 +122,13 @@ fn stream(
 ) -> Result<Infallible, LinkError> {
     let server = follower.cx.server;
     let journal = &server.keyspace.journal;
-    let (mut acknowledged_at, mut has_heard) = (None::<Instant>, true);
+    let (mut acknowledged_at, mut has_heard, mut is_held) = (None::<Instant>, true, false);
     // An offset in the stream that is in the AOF, and a later one with its place in the journal.
     let (mut synced, mut syncing, mut awaited) = (None, None, None);
     loop {
         if has_heard {
             follower.enter(Phase::Up);
-            follower.apply(&mut wire.input)?;
+            is_held = !follower.apply(&mut wire.input)?;
             listing.profile.lock().last_active = follower.cx.db.now();
         } else if wire.input.is_empty() {
             wire.input.shrink_to(MAX_SPARE_BYTES);
@@ -167,6 +153,13 @@ fn stream(
         if listing.take_mail().iter().any(|mail| matches!(mail, Mail::Kill)) {
             return Err(broken("a client killed the connection"));
         }
-        has_heard = wire.receive(follower)?;
+        if is_held {
+            // Reading stops, so the master's limits apply, while acknowledgements keep the link up.
+            thread::sleep(GLANCE);
+            wire.heard_at = Instant::now();
+        } else {
+            wire.hurry((synced < awaited && follower.cx.config.appendonly).then_some(GLANCE))?;
+            has_heard = wire.receive(follower)?;
+        }
     }
 }

@@ -1,49 +1,17 @@
-//! Snapshots that pass from a master to a replica.
+//! Loading the snapshot that a replica has received, in place of its data.
 
-use std::io;
 use std::path::Path;
-use std::sync::Arc;
 
 use super::replay::Loader;
-use super::save::TEMPORARY_PREFIX;
 use crate::commands::Context;
-use crate::commands::instance::random_id;
-use crate::commands::replication::Written;
 use crate::commands::scripting::Policy;
 use crate::keyspace::{Deadlines, Gate, Records};
-use crate::persist::disk::{Access, DiskFile, File, Readable};
+use crate::persist::disk::File;
 use crate::persist::load::{self, Target};
 use crate::persist::{AtPath, FileError};
 
 /// What errors call a file that has no name.
-const NAME: &str = "the replication snapshot";
-
-/// A file that nobody will look for after a crash, and so is never synced.
-struct Passing(File);
-
-impl Readable for Passing {
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        self.0.read_at(offset, buffer)
-    }
-}
-
-impl DiskFile for Passing {
-    fn size(&self) -> io::Result<u64> {
-        self.0.size()
-    }
-
-    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.0.write_at(offset, bytes)
-    }
-
-    fn truncate(&self, size: u64) -> io::Result<()> {
-        self.0.truncate(size)
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        Ok(())
-    }
-}
+const NAME: &str = "the master's snapshot";
 
 /// Takes a snapshot's keys into the keyspace or, with no loader, only reads them.
 struct Receiver<'a, 's> {
@@ -82,44 +50,13 @@ impl Target for Receiver<'_, '_> {
 }
 
 impl Context<'_> {
-    /// A file in `dir` that has no name, and so goes when it is closed.
-    pub fn passing_file(&self) -> Result<File, FileError> {
-        let disk = &self.server.persistence.disk;
-        let name = format!("{TEMPORARY_PREFIX}{}-{}.rdb", &self.server.run_id[..16], random_id());
-        let path = self.config.dir.join(name);
-        let file = disk.open(&path, Access::Create).at(&path)?;
-        disk.remove(&path).at(&path)?;
-        Ok(Arc::new(Passing(file)))
-    }
-
-    /// Writes the snapshot that replicas wait for. The unit must hold nothing.
-    pub(super) fn write_for_replicas(&mut self) -> Result<(), FileError> {
-        self.db.begin_roaming().ok_or(FileError::Interrupted)?;
-        let (mut capture, mut walk) = (self.capture(false), self.db.begin_walk());
-        let (snapshot, start) = self.begin_full_sync();
-        self.db.finish();
-        capture.preamble.stream_db = start.db;
-        let written = self.passing_file().and_then(|file| {
-            let size = self.write_walk(&capture, &mut walk, file.clone(), NAME.as_ref())?;
-            Ok(Written { start, file, size })
-        });
-        self.abandon_walk(&mut walk);
-        let (written, outcome) = match written {
-            Ok(written) => (Some(written), Ok(())),
-            Err(cause) => (None, Err(cause)),
-        };
-        snapshot.get_or_init(|| written);
-        self.server.clients.wake_workers();
-        outcome
-    }
-
     /// The unit must be roaming.
-    pub(in crate::commands) fn holds_nothing(&mut self) -> bool {
+    pub fn holds_nothing(&mut self) -> bool {
         self.db.census().is_empty() && self.server.scripts.library_sources().is_empty()
     }
 
     /// Reads a snapshot to its end without keeping it, and gives its function libraries.
-    pub(in crate::commands) fn vet_snapshot(
+    pub fn vet_snapshot(
         &self,
         file: &File,
         tick: &mut dyn FnMut(),
@@ -131,10 +68,7 @@ impl Context<'_> {
 
     /// Drops all data and closes [`Gate::LOADING`], unless the new libraries fail. The AOF stays
     /// as it is until a rewrite replaces it. The unit must be roaming.
-    pub(in crate::commands) fn clear_for_snapshot(
-        &mut self,
-        libraries: &[Vec<u8>],
-    ) -> Result<(), FileError> {
+    pub fn clear_for_snapshot(&mut self, libraries: &[Vec<u8>]) -> Result<(), FileError> {
         self.db.lock_all();
         self.load_libraries(libraries, Policy::Flush).map_err(|error| {
             let cause = String::from_utf8_lossy(error.text());
@@ -147,7 +81,7 @@ impl Context<'_> {
     }
 
     /// Loads all of a snapshot or none, and gives the database in which its stream goes on.
-    pub(in crate::commands) fn load_snapshot(
+    pub fn load_snapshot(
         &mut self,
         file: &File,
         tick: &mut dyn FnMut(),

@@ -1,4 +1,5 @@
-//! All that a server holds, as text that is equal for equal data on any server.
+//! All that a server holds, as text that is equal for equal data on any server. The integration
+//! tests include this file too.
 
 use larder_resp::{Client, Value};
 
@@ -59,7 +60,9 @@ fn describe_key(client: &mut Client, key: &[u8]) -> String {
         "set" => sorted(items(&call("SMEMBERS", &[])).iter().map(Value::to_string)),
         "hash" => sorted(items(&call("HGETALL", &[])).chunks(2).map(|pair| {
             let deadline = call("HPEXPIRETIME", &[b"FIELDS", b"1", pair[0].as_bytes().unwrap()]);
-            format!("{}={}{}", pair[0], pair[1], deadline.to_string().replace("[-1]", ""))
+            // Before 7.4, Redis lacks the command, as it does such deadlines.
+            let deadline = deadline.as_slice().map_or(String::new(), |_| deadline.to_string());
+            format!("{}={}{}", pair[0], pair[1], deadline.replace("[-1]", ""))
         })),
         _ => stream_state(&call("XINFO STREAM", &[b"FULL", b"COUNT", b"0"])),
     };

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::state::{Job, Order};
+use crate::commands::persistence::state::{Job, Order};
 use crate::commands::{Caller, Context};
 use crate::config::{Config, SetError};
 use crate::keyspace::Gate;
@@ -11,7 +11,7 @@ use crate::persist::aof::{Folder, Layout, Part};
 use crate::persist::disk::File;
 
 impl Context<'_> {
-    pub(super) fn claim_folder<'f>(
+    pub fn claim_folder<'f>(
         &self,
         slot: &'f mut Option<Folder>,
         config: &Config,
@@ -28,7 +28,7 @@ impl Context<'_> {
     ///
     /// While the log is whole, the new file joins the manifest at once, so no write is ever
     /// outside the AOF. Otherwise it counts only from the moment that the snapshot is complete.
-    pub(super) fn rewrite(&mut self) -> Result<(), FileError> {
+    pub fn rewrite(&mut self) -> Result<(), FileError> {
         let persistence = &self.server.persistence;
         let mut slot = persistence.folder.lock();
         let folder = self.claim_folder(&mut slot, &self.config)?;
@@ -89,7 +89,7 @@ impl Context<'_> {
     }
 
     /// Syncs and closes the log. The unit must be roaming, and takes every shard.
-    pub(super) fn stop_log(&mut self) {
+    pub fn stop_log(&mut self) {
         let (keyspace, persistence) = (&self.server.keyspace, &self.server.persistence);
         self.db.lock_all();
         persistence.cancel(Job::Rewrite);

@@ -1,0 +1,73 @@
+//! The snapshot that a master writes for its replicas.
+
+use std::io;
+use std::sync::Arc;
+
+use super::save::TEMPORARY_PREFIX;
+use crate::commands::replication::Written;
+use crate::commands::{Context, random_id};
+use crate::persist::disk::{Access, DiskFile, File, Readable};
+use crate::persist::{AtPath, FileError};
+
+/// A file that nobody will look for after a crash, and so is never synced.
+struct Passing(File);
+
+impl Readable for Passing {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.0.read_at(offset, buffer)
+    }
+}
+
+impl DiskFile for Passing {
+    fn size(&self) -> io::Result<u64> {
+        self.0.size()
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.0.write_at(offset, bytes)
+    }
+
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        self.0.truncate(size)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Context<'_> {
+    /// A file in `dir` that has no name, and so goes when it is closed.
+    pub fn passing_file(&self) -> Result<File, FileError> {
+        let disk = &self.server.persistence.disk;
+        let name = format!("{TEMPORARY_PREFIX}{}-{}.rdb", &self.server.run_id[..16], random_id());
+        let path = self.config.dir.join(name);
+        let file = disk.open(&path, Access::Create).at(&path)?;
+        disk.remove(&path).at(&path)?;
+        Ok(Arc::new(Passing(file)))
+    }
+
+    /// Writes the snapshot that replicas wait for. The unit must hold nothing.
+    pub(super) fn write_for_replicas(&mut self) -> Result<(), FileError> {
+        self.db.begin_roaming().ok_or(FileError::Interrupted)?;
+        let (dialect, snapshot) = self.begin_full_sync();
+        let (mut capture, mut walk) = (self.capture(false), self.db.begin_walk());
+        self.db.finish();
+        capture.preamble.dialect = dialect;
+        let written = self.passing_file().and_then(|file| {
+            // A replica that has no history any more has dropped those who asked.
+            let start = capture.preamble.stream.clone().ok_or(FileError::Interrupted)?;
+            let name = "the snapshot for replicas".as_ref();
+            let size = self.write_walk(&capture, &mut walk, file.clone(), name)?;
+            Ok(Written { start, file, size })
+        });
+        self.abandon_walk(&mut walk);
+        let (written, outcome) = match written {
+            Ok(written) => (Some(written), Ok(())),
+            Err(cause) => (None, Err(cause)),
+        };
+        snapshot.get_or_init(|| written);
+        self.server.clients.wake_workers();
+        outcome
+    }
+}
