@@ -91,7 +91,8 @@ fn xcfgset(cx: &mut Context, args: &mut Args) -> Outcome {
         max_messages: max_messages.unwrap_or(old.max_messages),
     };
     if new != old {
-        let producers = &mut stream.modify(Event::NONE).producers;
+        stream.changed_quietly(Event::NONE);
+        let producers = &mut stream.edit().producers;
         producers.clear();
         producers.retention = Some(new).filter(|&new| new != Retention::configured(&cx.config));
     }
@@ -135,7 +136,10 @@ mod tests {
             XADD log IDMPAUTO p * a 1 b 2    => *
             XADD log IDMPAUTO p * b 2 a 1    => *
             XLEN log                         => 2
+            WATCH log                        => OK
             XCFGSET log IDMP-MAXSIZE 5       => OK
+            MULTI                            => OK
+            EXEC                             => []
             XADD log IDMP p one * n 3        => *
             XLEN log                         => 3
             "#,

@@ -235,7 +235,7 @@ fn add_within<N: Number>(
         return Ok(());
     }
     let text = new.to_string();
-    cx.db.set_string(key, text.as_bytes(), Expiry::Keep, N::EVENT);
+    cx.db.update_string(key, N::EVENT, |_| Outcome::Ok(&text))?;
     cx.db.log(&[b"SET", key.bytes, text.as_bytes(), b"KEEPTTL"]);
     match new_deadline {
         Some(deadline) => _ = cx.db.expire_at(key, deadline as i64),
@@ -277,6 +277,19 @@ mod tests {
             INCREX n BYFLOAT 0.5 EX 900 ENX    => ["7.5", "0.5"]
             TTL n                              => 100
             INCREX n LBOUND 2 UBOUND 1         => (error) ERR LBOUND can't be greater than UBOUND
+            "#,
+        );
+    }
+
+    #[test]
+    fn an_increment_is_no_overwrite() {
+        transcript(
+            r#"
+            config notify-keyspace-events Ko$
+            SET n 1                         => OK
+            bob: SUBSCRIBE __keyspace@0__:n => *
+            INCREX n                        => [2, 1]
+            bob:                            => ["message", *, "incrby"]
             "#,
         );
     }
