@@ -30,6 +30,21 @@ pub struct Reply {
     /// Strings held by reference, each with the offset in `copied` that it precedes.
     shared: VecDeque<(usize, Bytes)>,
     shared_len: usize,
+    limit: Limit,
+}
+
+/// How long `copied` may grow.
+#[derive(Debug)]
+struct Limit {
+    len: usize,
+    /// Its length when a write first found it past that.
+    passed_at: Option<usize>,
+}
+
+impl Default for Limit {
+    fn default() -> Self {
+        Self { len: usize::MAX, passed_at: None }
+    }
 }
 
 #[inline]
@@ -65,6 +80,41 @@ impl Reply {
     #[inline]
     pub fn is_resp3(&self) -> bool {
         self.protocol == Protocol::Resp3
+    }
+
+    /// Lets the queue copy about `bytes` more. What comes after that is dropped.
+    #[inline]
+    pub fn limit_growth(&mut self, bytes: usize) -> Mark {
+        self.limit.len = self.copied.len().saturating_add(bytes);
+        self.mark()
+    }
+
+    /// Ends the limit. If something was dropped, this says so, and goes back to `start`.
+    #[inline]
+    pub fn end_limit(&mut self, start: Mark) -> bool {
+        let has_overflowed = std::mem::take(&mut self.limit).passed_at.is_some();
+        if has_overflowed {
+            self.truncate(start);
+        }
+        has_overflowed
+    }
+
+    /// Whether something was dropped, so that what came since the limit was set is not whole.
+    #[inline]
+    pub fn has_overflowed(&self) -> bool {
+        self.limit.passed_at.is_some()
+    }
+
+    /// Only strings and arrays ask, as no long reply goes without them.
+    #[inline]
+    fn has_room(&mut self) -> bool {
+        self.copied.len() <= self.limit.len || self.overflow()
+    }
+
+    #[cold]
+    fn overflow(&mut self) -> bool {
+        self.copied.truncate(*self.limit.passed_at.get_or_insert(self.copied.len()));
+        false
     }
 
     /// Appends bytes that are already encoded.
@@ -128,11 +178,16 @@ impl Reply {
 
     #[inline]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
-        write_bulk(&mut self.copied, bytes.as_ref());
+        if self.has_room() {
+            write_bulk(&mut self.copied, bytes.as_ref());
+        }
     }
 
     /// A string that is sent from where it lies.
     pub fn shared_bulk(&mut self, bytes: Bytes) {
+        if !self.has_room() {
+            return;
+        }
         write_header(&mut self.copied, b'$', bytes.len());
         if !bytes.is_empty() {
             self.shared_len += bytes.len();
@@ -180,7 +235,7 @@ impl Reply {
     /// Text for people, with a format such as `txt`; a plain string in RESP2.
     pub fn verbatim(&mut self, format: &[u8; 3], text: impl AsRef<[u8]>) {
         let text = text.as_ref();
-        if !self.is_resp3() {
+        if !self.is_resp3() || !self.has_room() {
             return self.bulk(text);
         }
         write_header(&mut self.copied, b'=', text.len() + 4);
@@ -201,7 +256,9 @@ impl Reply {
 
     #[inline]
     pub fn array(&mut self, len: usize) {
-        write_header(&mut self.copied, b'*', len);
+        if self.has_room() {
+            write_header(&mut self.copied, b'*', len);
+        }
     }
 
     /// An array of strings.
@@ -209,7 +266,9 @@ impl Reply {
     where
         Items: IntoIterator<Item: AsRef<[u8]>, IntoIter: ExactSizeIterator>,
     {
-        crate::encode_request(&mut self.copied, items);
+        let items = items.into_iter();
+        self.array(items.len());
+        items.for_each(|item| self.bulk(item));
     }
 
     /// Starts a map; a flat array in RESP2.
@@ -260,6 +319,9 @@ impl Reply {
     pub fn insert(&mut self, mark: Mark, header: impl FnOnce(&mut Self)) {
         let (end, shared) = (self.copied.len(), self.shared.len());
         header(self);
+        if self.has_overflowed() {
+            return;
+        }
         debug_assert_eq!(shared, self.shared.len(), "a header holds no shared string");
         let width = self.copied.len() - end;
         self.copied[mark.copied..].rotate_right(width);

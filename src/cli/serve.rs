@@ -13,9 +13,6 @@ use signal_hook::iterator::Signals;
 
 use super::daemon::{self, Detaching, PidFile, Systemd};
 
-/// Descriptors for listeners, logs and data files, beside one for each client.
-const RESERVED_FILES: usize = 32;
-
 pub fn run(arguments: &[OsString]) -> anyhow::Result<ExitCode> {
     let mut config = Config::from_arguments(arguments, io::stdin())?;
     env::set_current_dir(&config.dir).with_context(|| config.dir.display().to_string())?;
@@ -64,7 +61,7 @@ fn obey_signals(mut signals: Signals, server: &Handle, log: &Log) {
 
 fn fit_clients_to_file_limit(config: &mut Config, log: &Log) -> anyhow::Result<()> {
     let limit = daemon::raise_file_limit().context("cannot read the limit on open files")?;
-    let room = limit.saturating_sub(RESERVED_FILES + 2 * config.io_threads).max(1);
+    let room = larder::system::room_for_clients(config.io_threads);
     if room < config.maxclients {
         log.warning(format_args!(
             "maxclients is reduced to {room}, as only {limit} files may be open; raise `ulimit -n`"

@@ -33,6 +33,8 @@ pub enum Mail {
     UserChanged,
     /// The server has become a replica, so a wait for a write is in vain.
     Demoted,
+    /// The system's clock has been set back by so many milliseconds.
+    ClockSetBack(u64),
     Kill,
 }
 

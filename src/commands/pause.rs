@@ -11,6 +11,14 @@ const GATES: Gate = Gate::WRITES_PAUSED.union(Gate::ALL_PAUSED);
 #[derive(Default)]
 pub struct Pause(Mutex<u64>);
 
+impl Pause {
+    /// Keeps the pause as long as it was asked to be, when the clock goes back by `step`.
+    pub fn set_back(&self, step: u64) {
+        let mut until = self.0.lock();
+        *until = until.saturating_sub(step);
+    }
+}
+
 pub(super) fn pause(cx: &mut Context, args: &mut Args) -> Outcome {
     if args.remaining() > 2 {
         return Err(args.bad_subcommand());

@@ -83,7 +83,20 @@ impl<'a> Pattern<'a> {
         }
     }
 
-    fn look_up(self, db: &mut Unit, element: Element) -> Option<Vec<u8>> {
+    /// Many elements can lead to one large value, so what is copied comes out of a `budget`.
+    fn look_up(
+        self,
+        db: &mut Unit,
+        element: Element,
+        budget: &mut usize,
+    ) -> Outcome<Option<Vec<u8>>> {
+        let text = self.find(db, element);
+        let left = budget.checked_sub(text.as_ref().map_or(0, Vec::len) + size_of::<usize>());
+        *budget = left.ok_or(error("ERR the patterns of SORT fetch too much data"))?;
+        Ok(text)
+    }
+
+    fn find(self, db: &mut Unit, element: Element) -> Option<Vec<u8>> {
         let (before, after, field) = match self {
             Self::Itself => return Some(element.to_vec()),
             Self::Keyed { before, after, field } => (before, after, field),
@@ -188,7 +201,7 @@ impl<'a> Options<'a> {
             Value::Set(set) => (set.len(), Box::new(set.iter())),
             _ => return Err(WRONG_TYPE),
         };
-        let window = self.window(len);
+        let (window, budget) = (self.window(len), &mut db.keyspace.max_copied_bytes());
         if self.keeps_order {
             return Ok(all.skip(window.start).take(window.len()).collect());
         }
@@ -206,17 +219,17 @@ impl<'a> Options<'a> {
                     _ if self.is_descending => len - index,
                     _ => index,
                 };
-                let weighed = all
-                    .enumerate()
-                    .map(|(index, element)| ((by.look_up(db, element), place(index)), element));
-                self.order(weighed.collect(), window, Ord::cmp)
+                let weighed = all.enumerate().map(|(index, element)| {
+                    Ok(((by.look_up(db, element, budget)?, place(index)), element))
+                });
+                self.order(weighed.collect::<Outcome<_>>()?, window, Ord::cmp)
             }
             (by, false) => {
                 let weighed = all.map(|element| {
                     let weight = match (by, element) {
-                        (Some(by), _) => {
-                            by.look_up(db, element).map_or(Ok(0.0), |text| parse_weight(&text))?
-                        }
+                        (Some(by), _) => by
+                            .look_up(db, element, budget)?
+                            .map_or(Ok(0.0), |text| parse_weight(&text))?,
                         (None, Element::Int(number)) => number as f64,
                         (None, Element::Bytes(text)) => parse_weight(text)?,
                     };
@@ -276,14 +289,16 @@ fn sort(cx: &mut Context, args: &mut Args, may_store: bool) -> Outcome {
     let gets = if options.gets.is_empty() { &[Pattern::Itself][..] } else { &options.gets };
     let (len, limits) = (elements.len() * gets.len(), ListLimits::of(&cx.config));
     let wanted = elements.iter().flat_map(|&element| gets.iter().map(move |&get| (get, element)));
-    let texts = wanted.map(|(get, element)| get.look_up(&mut cx.db, element));
+    let budget = &mut cx.server.keyspace.max_copied_bytes();
+    let mut texts = wanted.map(|(get, element)| get.look_up(&mut cx.db, element, budget));
     let Some(destination) = options.destination else {
         cx.reply.array(len);
-        texts.for_each(|text| cx.reply.bulk_or_null(text));
-        return Ok(());
+        return texts.try_for_each(|text| text.map(|text| cx.reply.bulk_or_null(text)));
     };
     let mut list = List::default();
-    texts.for_each(|text| list.push(End::Tail, [text.as_deref().unwrap_or_default()], limits));
+    for text in texts {
+        list.push(End::Tail, [text?.as_deref().unwrap_or_default()], limits);
+    }
     store(cx, destination, list, len, Event::list("sortstore"))
 }
 

@@ -177,6 +177,13 @@ impl Keyspace {
         self.clients.wake_workers();
     }
 
+    /// The most that one request may copy out of the data. Reading all of it once takes less, so
+    /// only one that names the same large value over and over gets this far.
+    #[inline]
+    pub fn max_copied_bytes(&self) -> usize {
+        (1 << 30) + 8 * self.used_bytes()
+    }
+
     /// The memory that `maxmemory` limits: tables, keys and values.
     pub fn used_bytes(&self) -> usize {
         self.used_bytes.load(Relaxed).max(0) as usize

@@ -10,22 +10,24 @@ use super::until_zero;
 const MAX_DEPTH: usize = 1000;
 
 pub fn write(lua: &mut Lua, value: Value, reply: &mut Reply) {
-    let (has_booleans, max_len) = (lua.run().reply.is_resp3(), reply.len() + MEMORY_LIMIT);
-    Writer { reply, has_booleans, max_len }.value(lua, value, 0);
+    let (has_booleans, start) = (lua.run().reply.is_resp3(), reply.len());
+    Writer { reply, has_booleans, start }.value(lua, value, 0);
 }
 
 struct Writer<'a> {
     reply: &'a mut Reply,
     /// Whether the script chose RESP3, in which false is not null.
     has_booleans: bool,
-    max_len: usize,
+    start: usize,
 }
 
 impl Writer<'_> {
     fn value(&mut self, lua: &mut Lua, value: Value, depth: usize) {
-        if self.reply.len() > self.max_len {
+        let len = self.reply.len().saturating_sub(self.start);
+        if len > MEMORY_LIMIT || self.reply.has_overflowed() {
             lua.throw("the script's reply is too large");
         }
+        lua.check_encoded_size(len);
         match lua.view(value) {
             View::String(bytes) => self.reply.bulk(bytes),
             // As on x86, what does not fit becomes the lowest integer.

@@ -1,6 +1,8 @@
 //! A running server: its threads, and how it starts and stops.
 
 mod builder;
+#[cfg(test)]
+mod clock_steps;
 mod controls;
 mod local;
 #[cfg(test)]

@@ -31,6 +31,14 @@ impl Session {
         if limit.hard > 0 { limit.hard } else { limit.soft.max(MAX_UNREAD_OUTPUT) }
     }
 
+    /// How much the requests of one turn may add to the output. It holds within a command too.
+    pub(super) fn max_output_growth(&self, cx: &Context) -> usize {
+        match self.output_limit(cx).hard {
+            0 => self.output_room(cx).saturating_add(cx.server.keyspace.max_copied_bytes()),
+            hard => hard,
+        }
+    }
+
     /// Stops a request that is over the limit from running just because its last bytes have come.
     /// The client is in `cx`, and [`enforce_input_limit`](Self::enforce_input_limit) follows.
     pub(super) fn check_whole_input(&mut self, cx: &Context, len: usize) {
@@ -64,7 +72,7 @@ impl Session {
         }
     }
 
-    fn kill(&mut self, cx: &Context, stat: Stat, buffer: &str) {
+    pub(super) fn kill(&mut self, cx: &Context, stat: Stat, buffer: &str) {
         if !std::mem::replace(&mut self.client.is_killed, true) {
             let handle = &self.client.handle;
             cx.server.log.warning(format_args!(
@@ -77,6 +85,9 @@ impl Session {
 
     /// Applies the limits that time alone can break. Call it about once a second.
     pub fn check_time_limits(&mut self, cx: &Context, now: u64) {
+        // The clock may have been set back.
+        self.last_active = self.last_active.min(now);
+        self.over_soft_limit_since = self.over_soft_limit_since.map(|since| since.min(now));
         let may_idle = self.client.wait.is_some()
             || self.client.class() != ClientClass::Normal
             || self.client.modes.is_monitor;

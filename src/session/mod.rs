@@ -107,10 +107,12 @@ impl Session {
             spare.protocol = self.output.protocol;
             self.output = spare;
         }
-        let output_room = self.output_room(&executor.cx);
+        let (output_room, max_growth) =
+            (self.output_room(&executor.cx), self.max_output_growth(&executor.cx));
         executor.cx.swap_client(&mut self.client, &mut self.output);
         executor.cx.deliver_mail();
         executor.cx.poll_wait(now);
+        let start = executor.cx.reply.limit_growth(max_growth);
         if self.input.is_empty() {
             let consumed = self.run_requests(executor, received, output_room);
             self.input.extend_from_slice(&received[consumed..]);
@@ -125,10 +127,14 @@ impl Session {
             }
             self.input = input;
         }
+        let has_overflowed = executor.cx.reply.end_limit(start);
         executor.cx.deliver_mail();
         executor.cx.db.report_memory();
         executor.cx.swap_client(&mut self.client, &mut self.output);
         self.enforce_input_limit(&executor.cx);
+        if has_overflowed {
+            self.kill(&executor.cx, Stat::OutputLimitDisconnections, "output buffer");
+        }
     }
 
     fn run_requests(&mut self, executor: &mut Executor, input: &[u8], output_room: usize) -> usize {

@@ -21,6 +21,13 @@ pub fn physical_bytes() -> usize {
     configured(libc::_SC_PHYS_PAGES) * page_bytes()
 }
 
+/// How many clients the limit on open files has room for, beside listeners, logs, data files and
+/// what each worker needs.
+pub fn room_for_clients(workers: usize) -> usize {
+    let limit = configured(libc::_SC_OPEN_MAX);
+    limit.saturating_sub(32 + 3 * workers).max(1)
+}
+
 fn usage() -> libc::rusage {
     // SAFETY: `rusage` is plain numbers, so zero is valid, and `getrusage` writes only to it.
     unsafe {

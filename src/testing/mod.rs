@@ -161,6 +161,11 @@ fn check(expected: &str, reply: &Value) -> io::Result<()> {
     if is_met(expected, reply) { Ok(()) } else { Err(io::Error::other(reply.to_string())) }
 }
 
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    retry(|| holds().then_some(()).ok_or(io::Error::other("it never came to hold"))).unwrap();
+}
+
 /// Repeats `attempt` until it succeeds or patience runs out.
 fn retry<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     let start = Instant::now();

@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 
 use larder_resp::Client;
 
+use crate::persistence::{LARDER, Process};
+
 fn larder(folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_larder"));
     command.current_dir(folder);
@@ -117,4 +119,14 @@ fn bench_compare_reports_a_row_for_each_pipeline() {
     let rows: Vec<serde_json::Value> = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(rows.iter().map(|row| &row["pipeline"]).collect::<Vec<_>>(), [1, 4]);
     assert!(rows.iter().all(|row| row["ops_per_second"].as_u64() > Some(0)));
+}
+
+#[test]
+fn a_panic_ends_the_process_with_a_failure_and_no_save() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut server = Process::start(LARDER, folder.path(), "--io-threads 4 --save 3600 1");
+    server.run("MULTI\nSET half done\nDEBUG PANIC");
+    assert!(server.client.call(["EXEC"]).is_err());
+    assert_eq!(server.child.wait().unwrap().code(), Some(1));
+    assert!(!folder.path().join("dump.rdb").exists());
 }

@@ -2,7 +2,7 @@
 
 use super::ANY_TIME;
 use crate::commands::prelude::*;
-use crate::config::Config;
+use crate::config::{Config, SetError};
 
 pub const FAMILY: Family = super::family(&[Command::container(
     "config",
@@ -44,6 +44,7 @@ fn set(cx: &mut Context, args: &mut Args) -> Outcome {
         .update_config(|old| {
             let new = old.updated(&changes, cx.client.handle.endpoints.is_local)?;
             cx.check_persistence_change(old, &new)?;
+            check_room_for_clients(old, &new)?;
             server.host.reconfigure(
                 old,
                 &new,
@@ -52,7 +53,7 @@ fn set(cx: &mut Context, args: &mut Args) -> Outcome {
             server.log.set_level(new.loglevel);
             Ok(new)
         })
-        .map_err(|refusal: crate::config::SetError| format!("ERR {refusal}"))?;
+        .map_err(|refusal: SetError| format!("ERR {refusal}"))?;
     cx.refresh();
     if changes.iter().any(|(name, _)| name.eq_ignore_ascii_case(b"requirepass")) {
         cx.apply_requirepass();
@@ -61,6 +62,18 @@ fn set(cx: &mut Context, args: &mut Args) -> Outcome {
     crate::commands::replication::apply_config(&server.keyspace, &cx.config);
     cx.reply.ok();
     Ok(())
+}
+
+/// Clients that took the last descriptors would make every save fail.
+fn check_room_for_clients(old: &Config, new: &Config) -> Result<(), SetError> {
+    let room = crate::system::room_for_clients(new.io_threads);
+    if new.maxclients <= old.maxclients.max(room) {
+        return Ok(());
+    }
+    let reason = format!(
+        "The operating system is not able to handle the specified number of clients, try with {room}"
+    );
+    Err(SetError::Refused { name: "maxclients".into(), reason })
 }
 
 fn resetstat(cx: &mut Context, _: &mut Args) -> Outcome {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::clients::ClientHandle;
 use crate::clients::stats::Stat;
+use crate::clients::{ClientHandle, Mail};
 use crate::commands::Context;
 use crate::config::ClientMemoryLimit;
 
@@ -12,17 +12,31 @@ const CLOCK_STEP_MILLIS: u64 = 1000;
 
 impl Context<'_> {
     pub fn run_server_round(&mut self) {
+        self.follow_clock_back();
         let (server, now) = (self.server, self.refresh());
-        if server.keyspace.clock.unix_millis() + CLOCK_STEP_MILLIS < now && self.db.roam().is_ok() {
-            self.db.reset_time();
-            self.db.finish();
-        }
         self.end_pause_by(now);
         server.clients.tracking.trim(&server.clients, self.config.tracking_table_max_keys);
         self.evict_clients();
         self.run_replication_round();
 
         server.observatory.gauges.lock().sample(server, now);
+    }
+
+    /// Deadlines of keys are times of day, and stay. Timeouts are lengths of time, and move along.
+    fn follow_clock_back(&mut self) {
+        let (server, before) = (self.server, self.refresh());
+        if server.keyspace.clock.unix_millis() + CLOCK_STEP_MILLIS < before
+            && self.db.roam().is_ok()
+        {
+            let before = self.db.now();
+            self.db.reset_time();
+            let step = before.saturating_sub(self.db.now());
+            server.pause.set_back(step);
+            server.persistence.set_back(step);
+            // A command that starts to wait from now on takes its mail first.
+            server.clients.all().iter().for_each(|client| client.send(Mail::ClockSetBack(step)));
+            self.db.finish();
+        }
     }
 
     /// Closes the clients with the largest buffers until all fit in `maxmemory-clients`.

@@ -113,7 +113,18 @@ fn checked_mode(
 }
 
 fn check_overlaps(existing: &BTreeSet<Vec<u8>>, added: &[&[u8]]) -> Outcome {
-    for (index, prefix) in added.iter().enumerate() {
+    // In order, each prefix comes right before those that start with it.
+    let mut all: Vec<&[u8]> =
+        existing.iter().map(Vec::as_slice).chain(added.iter().copied()).collect();
+    all.sort_unstable();
+    let (mut overlapping, mut stem) = (BTreeSet::new(), None);
+    for prefix in all {
+        match stem {
+            Some(stem) if prefix.starts_with(stem) => overlapping.extend([stem, prefix]),
+            _ => stem = Some(prefix),
+        }
+    }
+    for (index, prefix) in added.iter().enumerate().filter(|(_, it)| overlapping.contains(*it)) {
         let existing = existing.iter().map(|other| ("an existing", other.as_slice()));
         let mut others =
             existing.chain(added[index + 1..].iter().map(|&other| ("another provided", other)));

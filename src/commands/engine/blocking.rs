@@ -42,6 +42,15 @@ impl Wait {
         }
     }
 
+    /// Keeps a timeout as long as it was asked to be, when the clock goes back by `step`.
+    pub(super) fn set_back(&mut self, step: u64) {
+        if let Self::Keys { deadline: Some(time), .. } | Self::Until { deadline: Some(time), .. } =
+            self
+        {
+            *time = time.saturating_sub(step);
+        }
+    }
+
     /// Whether nobody sends mail when the wait is over.
     pub fn needs_polling(&self) -> bool {
         !matches!(self, Self::Keys { .. })

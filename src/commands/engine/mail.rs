@@ -47,6 +47,9 @@ impl Context<'_> {
                 self.client.is_closing = true;
             }
             Mail::Demoted => {}
+            Mail::ClockSetBack(step) => {
+                self.client.wait.iter_mut().for_each(|it| it.set_back(step))
+            }
             Mail::Kill => self.client.is_killed = true,
         }
     }

@@ -166,6 +166,12 @@ impl Persistence {
         self.jobs_changed.notify_all();
     }
 
+    /// Keeps save rules on time, when the clock goes back by `step` milliseconds.
+    pub fn set_back(&self, step: u64) {
+        let mut jobs = self.jobs.lock();
+        jobs.saved_at = jobs.saved_at.saturating_sub(step);
+    }
+
     /// Has the background thread look for work.
     pub fn wake(&self) {
         let _jobs = self.jobs.lock();

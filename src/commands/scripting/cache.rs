@@ -1,6 +1,6 @@
 //! The scripts that `EVALSHA` can run.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use larder_resp::split_words;
 
@@ -22,13 +22,16 @@ pub struct Script {
 struct Entry {
     script: Script,
     last_use: u64,
+    /// Its key in `evictable`, if it is there.
+    listed_at: u64,
 }
 
 #[derive(Default)]
 pub struct Cache {
     entries: HashMap<Digest, Entry>,
-    /// Those that came with `EVAL`. Those from `SCRIPT LOAD` stay until a flush.
-    evictable: Vec<Digest>,
+    /// Those that came with `EVAL`, by a use that need not be their last. Those from `SCRIPT LOAD`
+    /// stay until a flush.
+    evictable: BTreeMap<u64, Digest>,
     uses: u64,
 }
 
@@ -43,7 +46,8 @@ impl Cache {
     }
 
     pub fn bytes(&self) -> usize {
-        self.entries.capacity() * size_of::<(Digest, Entry)>() + size_of_val(&*self.evictable)
+        self.entries.capacity() * size_of::<(Digest, Entry)>()
+            + self.evictable.len() * size_of::<(u64, Digest)>()
     }
 
     pub fn peek(&self, word: &[u8]) -> Option<Script> {
@@ -61,20 +65,23 @@ impl Cache {
     /// Adds an evictable script, and gives the code of the one that had to make room.
     pub fn insert(&mut self, digest: Digest, script: Script) -> Option<Handle> {
         self.uses += 1;
-        self.entries.insert(digest, Entry { script, last_use: self.uses });
-        self.evictable.push(digest);
-        if self.evictable.len() <= MAX_EVAL_SCRIPTS {
-            return None;
+        self.entries.insert(digest, Entry { script, last_use: self.uses, listed_at: self.uses });
+        self.evictable.insert(self.uses, digest);
+        while self.evictable.len() > MAX_EVAL_SCRIPTS {
+            let (_, oldest) = self.evictable.pop_first()?;
+            let entry = self.entries.get_mut(&oldest)?;
+            if std::mem::replace(&mut entry.listed_at, entry.last_use) == entry.last_use {
+                return Some(self.entries.remove(&oldest)?.script.code);
+            }
+            self.evictable.insert(entry.last_use, oldest);
         }
-        let oldest = (0..self.evictable.len())
-            .min_by_key(|&at| self.entries[&self.evictable[at]].last_use)?;
-        Some(self.entries.remove(&self.evictable.swap_remove(oldest))?.script.code)
+        None
     }
 
     /// Adds a script that is never evicted, or makes one so.
     pub fn keep(&mut self, digest: Digest, script: Script) {
-        self.entries.insert(digest, Entry { script, last_use: self.uses });
-        self.evictable.retain(|other| *other != digest);
+        let old = self.entries.insert(digest, Entry { script, last_use: 0, listed_at: 0 });
+        old.map(|old| self.evictable.remove(&old.listed_at));
     }
 }
 

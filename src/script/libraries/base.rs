@@ -2,7 +2,6 @@
 
 use std::ffi::{CStr, CString};
 
-use super::check_encoded_size;
 use crate::script::lua::{Lua, Native, Nil, Table, Value, View};
 use crate::script::{dialect, read_only, until_zero};
 
@@ -99,7 +98,7 @@ fn load(lua: &mut Lua) -> usize {
         let piece = lua.first_of(count);
         let piece = lua.text_of(piece).unwrap_or_default();
         source.extend_from_slice(piece);
-        check_encoded_size(lua, &source);
+        lua.check_encoded_size(source.len());
         !piece.is_empty()
     }) {}
     let name = chunk_name(lua, b"=(load)");

@@ -1,6 +1,5 @@
 //! `cmsgpack`: MessagePack without its binary and extension types, as in Redis.
 
-use super::check_encoded_size;
 use crate::script::lua::{Lua, Native, Nil, Table, Value, View};
 
 /// A table nested deeper is packed as nil, which also ends a cycle.
@@ -37,7 +36,7 @@ fn pack(lua: &mut Lua) -> usize {
 }
 
 fn pack_value(lua: &mut Lua, out: &mut Vec<u8>, value: Value, depth: usize) {
-    check_encoded_size(lua, out);
+    lua.check_encoded_size(out.len());
     match lua.view(value) {
         View::String(text) => {
             match text.len() {

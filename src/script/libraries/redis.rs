@@ -74,7 +74,11 @@ fn run_command<'s>(lua: &mut Lua<'s>) -> Result<Value<'s>, Value<'s>> {
     // The protocol stays behind, in case an error unwinds past the buffers.
     let protocol = lua.run().reply.protocol;
     let mut reply = mem::replace(&mut lua.run().reply, larder_resp::Reply::new(protocol));
+    let start = reply.limit_growth(MEMORY_LIMIT);
     lua.with_host(|host| host.call(&request, &mut reply));
+    if reply.end_limit(start) {
+        lua.throw("not enough memory");
+    }
 
     let joined;
     let mut bytes = match reply.as_slice() {
@@ -201,7 +205,7 @@ fn log(lua: &mut Lua) -> usize {
     let mut message = Vec::new();
     for part in lua.arguments_from(2) {
         message.extend(lua.text_of(part).map(|part| [part, b" "].concat()).unwrap_or_default());
-        super::check_encoded_size(lua, &message);
+        lua.check_encoded_size(message.len());
     }
     lua.with_host(|host| host.log(level, &String::from_utf8_lossy(message.trim_ascii_end())));
     0

@@ -1,6 +1,5 @@
 //! `struct`: numbers and strings to and from the layout of a C structure.
 
-use super::check_encoded_size;
 use crate::script::lua::{Lua, Nil, Table};
 use crate::script::until_zero;
 
@@ -124,7 +123,7 @@ fn pack(lua: &mut Lua) -> usize {
             let kept = if size == 0 { Some(text) } else { text.get(..size) };
             out.extend(kept.unwrap_or_else(|| lua.bad_argument(argument + 1, "string too short")));
             out.extend((kind == Kind::Terminated).then_some(0));
-            check_encoded_size(lua, &out);
+            lua.check_encoded_size(out.len());
             continue;
         }
         let bits = match (kind, lua.number_argument(argument)) {

@@ -13,6 +13,7 @@ use crate::script::run::Run;
 
 /// The most that one state, one encoded value or one reply may take.
 pub const MEMORY_LIMIT: usize = 1 << 30;
+const LONG_ENCODING: usize = 1 << 20;
 /// LuaJIT does not limit calls that nest through native functions, such as `string.gsub`.
 const NATIVE_STACK_LIMIT: usize = 768 << 10;
 /// Few enough that the native stack cannot grow far past its limit between two checks.
@@ -136,14 +137,15 @@ impl State {
             if let Some(payload) = (*shared).panic.take() {
                 panic::resume_unwind(payload);
             }
-            if (*shared).abort.take().is_some() {
+            let abort = (*shared).abort.take();
+            if abort.is_some() {
                 ffi::lua_sethook(raw, Some(check), ffi::LUA_MASKCOUNT, INSTRUCTIONS_PER_CHECK);
             }
             (status != ffi::LUA_OK).then(|| {
                 let lua = Lua::new(raw);
                 let message = match lua.view(lua.last()) {
                     View::String(message) => message.to_vec(),
-                    _ => b"unknown error".to_vec(),
+                    _ => abort.map_or("unknown error", |it| it.trim_start_matches("ERR ")).into(),
                 };
                 ffi::lua_settop(raw, 0);
                 message
@@ -191,9 +193,7 @@ unsafe extern "C-unwind" fn check(raw: *mut ffi::lua_State, _: *mut ffi::lua_Deb
     // SAFETY: Lua code runs only inside `State::enter`.
     let mut lua = unsafe { Lua::new(raw) };
     lua.check_native_stack();
-    if let Some(reason) = lua.abort_reason().or_else(|| lua.with_host(|host| host.interruption())) {
-        lua.abort(reason);
-    }
+    lua.check_interruption();
 }
 
 fn stack_position() -> usize {
@@ -241,6 +241,25 @@ impl<'s> Lua<'s> {
         // SAFETY: the state is valid.
         unsafe { ffi::lua_sethook(self.raw, Some(check), ffi::LUA_MASKCOUNT, 1) };
         self.throw_reply(reason.as_bytes())
+    }
+
+    fn check_interruption(&mut self) {
+        if let Some(reason) =
+            self.abort_reason().or_else(|| self.with_host(|host| host.interruption()))
+        {
+            self.abort(reason);
+        }
+    }
+
+    /// For a native function that has encoded `len` bytes so far. A table can mention another many
+    /// times over, so that needs a limit of its own, and can take long enough to be killed.
+    #[inline]
+    pub fn check_encoded_size(&mut self, len: usize) {
+        if len > MEMORY_LIMIT {
+            self.throw("not enough memory");
+        } else if len > LONG_ENCODING {
+            self.check_interruption();
+        }
     }
 
     pub(super) fn check_native_stack(&mut self) {

@@ -24,7 +24,7 @@ const AOF: &str = "--appendonly yes";
 
 /// A server process with its files in a given folder. Dropping it is `kill -9`.
 pub struct Process {
-    child: Child,
+    pub child: Child,
     pub port: u16,
     pub client: Client,
 }

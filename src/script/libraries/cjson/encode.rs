@@ -3,7 +3,6 @@
 use std::io::Write;
 
 use super::{ARRAY_MARK, MAX_DEPTH, Setting, check_one_argument, setting};
-use crate::script::libraries::check_encoded_size;
 use crate::script::lua::{Lua, Table, Value, View};
 
 pub fn encode(lua: &mut Lua) -> usize {
@@ -30,7 +29,7 @@ fn refuse(lua: &mut Lua, type_name: &str, reason: &str) -> ! {
 
 impl Encoder {
     fn value(&mut self, lua: &mut Lua, value: Value, depth: i64) {
-        check_encoded_size(lua, &self.out);
+        lua.check_encoded_size(self.out.len());
         match lua.view(value) {
             View::String(text) => self.string(text),
             View::Number(number) => self.number(lua, number),

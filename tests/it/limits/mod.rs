@@ -1,12 +1,17 @@
 //! Bad input and slow clients hurt only themselves.
 
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod descriptors;
+mod sizes;
+mod slow_clients;
+
 use std::io::{Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::TcpStream;
 
 use larder::Server;
 use larder_resp::Value;
 
-use crate::wire::{Line, eventually, socket, start};
+use crate::wire::{Line, socket, start};
 
 /// All that the server sends before it closes the connection.
 fn last_words(mut socket: TcpStream) -> String {
@@ -39,16 +44,6 @@ fn a_malformed_request_ends_its_connection_after_the_earlier_replies() {
 }
 
 #[test]
-fn a_declared_length_takes_no_memory() {
-    let server = start(&[]);
-    let mut stalled = socket(&server);
-    stalled.write_all(b"*2000000000\r\n$500000000\r\nabc").unwrap();
-    let mut client = Line::to(&server);
-    eventually(|| client.info("mem_clients_normal") > 0);
-    assert!(client.info("mem_clients_normal") < 1000);
-}
-
-#[test]
 fn the_body_of_an_http_request_never_runs() {
     let server = start(&[]);
     for head in ["POST / HTTP/1.1", "GET / HTTP/1.1\r\nHost: here", "PUT /x HTTP/1.0"] {
@@ -73,38 +68,6 @@ fn a_client_must_log_in_before_it_may_send_much() {
 }
 
 #[test]
-fn a_client_that_never_reads_is_held_back_and_then_dropped() {
-    let server = start(&[("client-query-buffer-limit", "1mb")]);
-    let mut client = Line::to(&server);
-    client.ask("SETRANGE k 9999 x");
-    let mut deaf = socket(&server);
-    // Its replies would take 20 GB.
-    let sent = (0..2000).take_while(|_| deaf.write_all(&b"GET k\r\n".repeat(1000)).is_ok()).count();
-    eventually(|| client.info("client_query_buffer_limit_disconnections") == 1);
-    assert!(client.info("keyspace_hits") < 5000, "after {sent} writes");
-}
-
-#[test]
-fn a_pipeline_longer_than_the_buffers_is_answered_after_a_half_close() {
-    let server = start(&[]);
-    Line::to(&server).ask("SETRANGE k 9999 x");
-    let mut socket = socket(&server);
-    socket.write_all(&b"GET k\r\n".repeat(5000)).unwrap();
-    socket.shutdown(Shutdown::Write).unwrap();
-    assert_eq!(last_words(socket).len(), 5000 * "$10000\r\n\r\n".len() + 5000 * 10_000);
-}
-
-#[test]
-fn a_subscriber_that_stops_reading_is_dropped_at_its_limit() {
-    let server = start(&[("client-output-buffer-limit", "pubsub 1mb 0 0")]);
-    let (mut subscriber, mut publisher) = (Line::to(&server), Line::to(&server));
-    subscriber.ask("SUBSCRIBE news");
-    let publish = format!("PUBLISH news {}", "x".repeat(200_000));
-    eventually(|| publisher.pipeline([&publish]) == [Value::Int(0)]);
-    assert_eq!(publisher.info("client_output_buffer_limit_disconnections"), 1);
-}
-
-#[test]
 fn maxclients_and_the_idle_timeout_hold() {
     let server = start(&[("maxclients", "1"), ("timeout", "1")]);
     let mut first = Line::to(&server);
@@ -119,67 +82,12 @@ fn maxclients_and_the_idle_timeout_hold() {
 
 #[test]
 fn no_command_panics_on_odd_arguments() {
-    const WORDS: &[&str] = &[
-        "",
-        "0",
-        "1",
-        "-1",
-        "2",
-        "3",
-        "64",
-        "9223372036854775807",
-        "-9223372036854775808",
-        "4294967296",
-        "1e308",
-        "nan",
-        "-inf",
-        "(",
-        "[",
-        "-",
-        "+",
-        "*",
-        "$",
-        ">",
-        "~",
-        "0-1",
-        "18446744073709551615",
-        "str",
-        "list",
-        "set",
-        "hash",
-        "zset",
-        "stream",
-        "hll",
-        "none",
-        "g",
-        "f",
-    ];
-    const LEFT_OUT: &[&str] = &[
-        "shutdown",
-        "quit",
-        "debug",
-        "monitor",
-        "sync",
-        "psync",
-        "replconf",
-        "replicaof",
-        "slaveof",
-        "failover",
-        "migrate",
-        "client",
-        "hello",
-        "config",
-        "acl",
-        "reset",
-        "multi",
-        "exec",
-        "discard",
-        "save",
-        "bgsave",
-        "bgrewriteaof",
-        "pfselftest",
-        "command",
-    ];
+    const WORDS: &str = " 0 1 -1 2 3 64 9223372036854775807 -9223372036854775808 4294967296 1e308 nan \
+        -inf ( [ - + * $ > ~ 0-1 18446744073709551615 str list set hash zset stream \
+        hll none g f";
+    const LEFT_OUT: &str = "shutdown quit debug monitor sync psync replconf replicaof slaveof failover \
+        migrate client hello config acl reset multi exec discard save bgsave \
+        bgrewriteaof pfselftest command";
     const DATA: &[&str] = &[
         "MSET str 10 1 1",
         "RPUSH list 1 f g",
@@ -193,11 +101,13 @@ fn no_command_panics_on_odd_arguments() {
     let folder = tempfile::tempdir().unwrap();
     let server = start(&[("dir", folder.path().to_str().unwrap()), ("proto-max-bulk-len", "1mb")]);
     let (mut client, mut random) = (Line::to(&server), fastrand::Rng::with_seed(5));
+    let odd: Vec<_> = WORDS.split(' ').collect();
     let names = client.ask("COMMAND LIST");
     let mut names: Vec<&str> =
         names.as_slice().unwrap().iter().map(|name| name.as_str().unwrap()).collect();
     names.retain(|name| {
-        !name.ends_with("subscribe") && !LEFT_OUT.contains(&name.split('|').next().unwrap())
+        !name.ends_with("subscribe")
+            && !LEFT_OUT.split(' ').any(|it| name.split('|').next() == Some(it))
     });
     names.sort_unstable();
     for name in names {
@@ -210,9 +120,9 @@ fn no_command_panics_on_odd_arguments() {
         for _ in 0..150 {
             let count = random.usize(..9);
             let words = (0..count).map(|index| match random.u8(..3) {
-                0 | 1 if index == 0 => WORDS[random.usize(23..WORDS.len())],
+                0 | 1 if index == 0 => *random.choice(&odd[odd.len() - 10..]).unwrap(),
                 0 => keywords[random.usize(..keywords.len())],
-                _ => WORDS[random.usize(..WORDS.len())],
+                _ => *random.choice(&odd).unwrap(),
             });
             let request = name.split('|').chain(words).collect::<Vec<_>>().join(" ");
             // Inside a transaction, nothing blocks.
