@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+pub use crate::script::until_zero;
+
 use crate::keyspace::{Busy, WrongType};
 
 pub type Outcome<T = ()> = Result<T, CommandError>;
@@ -42,10 +44,6 @@ impl CommandError {
     pub fn text(&self) -> &[u8] {
         &self.0
     }
-}
-
-pub fn until_zero(word: &[u8]) -> &[u8] {
-    &word[..memchr::memchr(0, word).unwrap_or(word.len())]
 }
 
 impl From<Vec<u8>> for CommandError {

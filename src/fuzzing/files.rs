@@ -73,11 +73,9 @@ pub fn restore_seeds() -> Vec<Vec<u8>> {
     });
     // Encodings that Larder reads and never writes.
     let ziplist = b"\x16\x16\0\0\0\x12\0\0\0\x04\0\0\x01a\x03\xf2\x02\x01b\x03\xfe\x09\xff";
-    let zipmap = b"\x07\x01\x01a\x01\0b\xff";
-    let old: [(&[u8], &[u8]); 8] = [
+    let old: [(&[u8], &[u8]); _] = [
         (b"\x01", b"\x02\x01a\xc0\x07"),
         (b"\x03", b"\x02\x01a\x031.5\x01b\xfe"),
-        (b"\x09", zipmap),
         (b"\x0a", ziplist),
         (b"\x0c", ziplist),
         (b"\x0d", ziplist),

@@ -68,16 +68,18 @@ pub fn resp_seeds() -> Vec<Vec<u8>> {
 
 /// A file that loads gives the same settings after `CONFIG REWRITE`, and with other line ends.
 pub fn config(input: &[u8]) {
+    let Ok(input) = &config::read_text(input) else { return };
     let mut lines = config::lines(input).filter_map(|line| split_words(line.trim_ascii()));
     // That would read files.
     if lines.any(|words| words.first().is_some_and(|it| it.eq_ignore_ascii_case(b"include"))) {
         return;
     }
-    let load = |text: &[u8]| Config::from_arguments(&["-".into()], text);
+    // After a blank line, no bytes are taken for another byte order mark.
+    let load = |text: &[u8]| Config::from_arguments(&["-".into()], &[b"\n", text].concat()[..]);
     let Ok(config) = load(input) else { return };
     let with_crlf = config::lines(input).collect::<Vec<_>>().join(&b"\r\n"[..]);
     let settings = |config: &Config| (config.get(&[b"*"]), config.users.clone());
-    for text in [config.rewritten(input), [b"\n", &with_crlf[..]].concat()] {
+    for text in [config.rewritten(input), with_crlf] {
         let (old, new) = (settings(&config), settings(&load(&text).unwrap()));
         old.0.iter().zip(&new.0).for_each(|(old, new)| assert_eq!(old, new));
         assert_eq!(old.1, new.1);

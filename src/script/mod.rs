@@ -90,13 +90,13 @@ impl Engine {
 
 /// The lower-case hexadecimal SHA-1 that names a script.
 pub fn digest(bytes: &[u8]) -> [u8; 40] {
-    let hash = <sha1::Sha1 as sha1::Digest>::digest(bytes);
-    std::array::from_fn(|at| {
-        b"0123456789abcdef"[usize::from(hash[at / 2] >> (4 - at % 2 * 4) & 15)]
-    })
+    let mut digits = [0; 40];
+    hex::encode_to_slice(<sha1::Sha1 as sha1::Digest>::digest(bytes), &mut digits)
+        .expect("a SHA-1 has 20 bytes");
+    digits
 }
 
-/// Redis treats these texts as C strings.
-fn until_zero(text: &[u8]) -> &[u8] {
+/// A text that Redis treats as a C string.
+pub fn until_zero(text: &[u8]) -> &[u8] {
     &text[..memchr::memchr(0, text).unwrap_or(text.len())]
 }

@@ -3,10 +3,13 @@
 //! The `unsafe` here rests on one invariant: each occupied slot holds an address from
 //! `Entry::into_raw`, which no other slot holds.
 
+#[cfg(test)]
+mod tests;
+mod walks;
+
 use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};
 use std::num::NonZero;
-use std::ops::ControlFlow;
 use std::ptr::NonNull;
 
 use super::buckets::{Bucket, Buckets, LANES, Tag};
@@ -377,140 +380,6 @@ impl<V> Table<V> {
             });
         });
     }
-
-    pub fn segment_count(&self) -> usize {
-        self.segments().len()
-    }
-
-    /// The address and size of a segment's buckets, and of each of its entries.
-    pub fn blocks(&self, number: usize) -> impl Iterator<Item = (usize, usize)> {
-        let segment = &self.segments()[number].segment;
-        segment.prefetch_entries(|_| true);
-        let entries = segment
-            .buckets
-            .iter()
-            .map(|(_, address)| (address.0 as usize, self.view(address).allocated_bytes()));
-        entries.chain([(segment.buckets.address(), segment.buckets.heap_bytes())])
-    }
-
-    /// Moves to new allocations those of a segment's blocks whose address `should_move` picks.
-    pub fn reallocate(&mut self, number: usize, should_move: impl Fn(usize) -> bool) {
-        let buckets = &mut self.segment_mut(number).buckets;
-        if should_move(buckets.address()) {
-            *buckets = buckets.clone();
-        }
-        for slot in 0..buckets.slots() {
-            if let Some(address) = self
-                .segment_mut(number)
-                .buckets
-                .get(slot)
-                .filter(|address| should_move(address.0 as usize))
-            {
-                self.set_deadline(Position::new(number, slot), self.view(address).deadline());
-            }
-        }
-    }
-
-    /// Every entry, in no particular order.
-    pub fn iter(&self) -> impl Iterator<Item = EntryRef<'_, V>> {
-        self.segments().iter().flat_map(|placed| {
-            placed.segment.prefetch_entries(|_| true);
-            placed.segment.buckets.iter().map(|(_, address)| self.view(address))
-        })
-    }
-
-    /// Adds to `found` about `count` entries in hash order from the hash `position`, and no more
-    /// than one segment's. Returns where to go on, or `None` at the end. Entries that stay in the
-    /// table throughout such a walk are all found, whatever else is added or removed.
-    pub fn scan<'t>(
-        &'t self,
-        position: u64,
-        count: usize,
-        found: &mut Vec<EntryRef<'t, V>>,
-    ) -> Option<u64> {
-        let (_, placed) = self.locate(position)?;
-        placed.scan(position, |first| {
-            placed.segment.buckets.scan(first, count, |address| {
-                address.prefetch();
-                found.push(self.view(address));
-            })
-        })
-    }
-
-    /// Visits entries from a place that `seed` chooses, until `visit` breaks or has seen them all.
-    /// Neighbours in hash order are a random sample. With `timed_only`, it passes over entries
-    /// that are known to have no deadline.
-    pub fn sample<'t>(
-        &'t self,
-        seed: u64,
-        timed_only: bool,
-        visit: impl FnMut(Position, EntryRef<'t, V>) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
-        self.sample_from(self.locate(seed).map_or(0, |(number, _)| number), seed, timed_only, visit)
-    }
-
-    /// As [`sample`](Self::sample), starting in segment `first`.
-    pub fn sample_from<'t>(
-        &'t self,
-        first: usize,
-        seed: u64,
-        timed_only: bool,
-        mut visit: impl FnMut(Position, EntryRef<'t, V>) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
-        let segments = self.segments();
-        for number in (first..segments.len()).chain(0..first) {
-            let Segment { buckets, earliest } = &segments[number].segment;
-            if timed_only && *earliest == NEVER {
-                continue;
-            }
-            let start = (seed as u32 as usize * buckets.slots()) >> 32;
-            let mut wanted = (start..buckets.slots()).chain(0..start).filter_map(|slot| {
-                Some((slot, buckets.get(slot).filter(|address| address.is_timed() || !timed_only)?))
-            });
-            wanted.clone().take(LANES).for_each(|(_, address)| address.prefetch());
-            wanted.try_for_each(|(slot, address)| {
-                visit(Position::new(number, slot), self.view(address))
-            })?;
-        }
-        ControlFlow::Continue(())
-    }
-
-    /// Records that something in the entry at `position` falls due at `deadline`.
-    #[inline]
-    pub fn note_deadline(&mut self, position: Position, deadline: u64) {
-        let address = self.address(position);
-        let segment = self.segment_mut(position.segment());
-        segment.buckets.set(position.slot(), Address(address.0 | Address::TIMED));
-        segment.earliest = segment.earliest.min(deadline);
-    }
-
-    /// For each segment in turn, a time before which nothing in it falls due.
-    pub fn earliest_deadlines(&self) -> impl Iterator<Item = u64> {
-        self.segments().iter().map(|placed| placed.segment.earliest)
-    }
-
-    /// Shows `next_deadline` every entry of a segment that may have a deadline. It answers with
-    /// the entry's earliest, or `None` if there is none, and so renews the segment's record.
-    pub fn sweep(
-        &mut self,
-        number: usize,
-        mut next_deadline: impl FnMut(EntryRef<V>) -> Option<u64>,
-    ) {
-        let segment = self.segment_mut(number);
-        segment.prefetch_entries(Address::is_timed);
-        segment.earliest = NEVER;
-        for slot in 0..segment.buckets.slots() {
-            let Some(address) = segment.buckets.get(slot).filter(|address| address.is_timed())
-            else {
-                continue;
-            };
-            // SAFETY: the address comes from a slot, and the entry stays as it is.
-            match next_deadline(unsafe { EntryRef::from_raw(address.pointer()) }) {
-                Some(deadline) => segment.earliest = segment.earliest.min(deadline),
-                None => segment.buckets.set(slot, Address(address.0 & !Address::TIMED)),
-            }
-        }
-    }
 }
 
 impl<V> Drop for Table<V> {
@@ -530,6 +399,3 @@ impl<V> Drop for Table<V> {
         }
     }
 }
-
-#[cfg(test)]
-mod tests;

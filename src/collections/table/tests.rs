@@ -2,6 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hasher};
 
 use super::super::entry::Content;
+use std::ops::ControlFlow;
+
 use super::*;
 
 fn hash(key: &[u8]) -> u64 {

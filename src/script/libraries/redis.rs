@@ -76,7 +76,8 @@ fn run_command<'s>(lua: &mut Lua<'s>) -> Result<Value<'s>, Value<'s>> {
     let mut reply = mem::replace(&mut lua.run().reply, larder_resp::Reply::new(protocol));
     let start = reply.limit_growth(MEMORY_LIMIT);
     lua.with_host(|host| host.call(&request, &mut reply));
-    if reply.end_limit(start) {
+    // Large strings are there by reference, and so outside the limit.
+    if reply.end_limit(start) || reply.len() > MEMORY_LIMIT {
         lua.throw("not enough memory");
     }
 

@@ -62,3 +62,13 @@ fn many_prefixes_are_checked_without_comparing_each_pair() {
     let refusal = Line::to(&start(&[])).pipeline([request])[0].to_string();
     assert!(refusal.contains("'49999:' overlaps with another provided prefix '49999:a'"));
 }
+
+#[test]
+fn a_script_cannot_fetch_one_large_string_over_and_over() {
+    let server = start(&[]);
+    let mut client = Line::to(&server);
+    client.ask("SETRANGE k 9999999 x");
+    let request = format!("EVAL return#redis.call('MGET',unpack(ARGV)) 0{}", " k".repeat(5000));
+    let refusal = client.pipeline([request])[0].to_string();
+    assert!(refusal.contains("not enough memory"), "{refusal}");
+}
