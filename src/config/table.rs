@@ -1,5 +1,6 @@
 //! Every directive. To give one an effect, move its row to `effective` and add its help; to lift
-//! a refusal, drop `.unsupported()`. `UPDATE_DOCS=1 cargo test manual` then rewrites the docs.
+//! a refusal, drop `.unsupported()`. Mark a start-up directive that Redis lacks `.own()`.
+//! `UPDATE_DOCS=1 cargo test manual` then rewrites the docs.
 
 use std::path::PathBuf;
 
@@ -33,7 +34,7 @@ directives! {
             io_threads: usize = "", Int(1, MAX_IO_THREADS),
                 "Worker threads, which also run commands. Unset: one fewer than the cores, at least one.".immutable();
             io_uring: bool = "yes", YesNo,
-                "Serve busy connections through io_uring, where the kernel allows it (Linux 6.15 or later).".immutable();
+                "Serve busy connections through io_uring, where the kernel allows it (Linux 6.15 or later).".immutable().own();
         }
         "Clients" {
             maxclients: usize = "10000", Int(1, u32::MAX as i128), "Most clients connected at once.";

@@ -1,3 +1,5 @@
+//! The table against a simple model.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hasher};
 

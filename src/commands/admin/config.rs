@@ -71,7 +71,8 @@ fn check_room_for_clients(old: &Config, new: &Config) -> Result<(), SetError> {
         return Ok(());
     }
     let reason = format!(
-        "The operating system is not able to handle the specified number of clients, try with {room}"
+        "The operating system is not able to handle the \
+         specified number of clients, try with {room}"
     );
     Err(SetError::Refused { name: "maxclients".into(), reason })
 }

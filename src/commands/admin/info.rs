@@ -197,6 +197,35 @@ fn threads(cx: &mut Context, report: &mut Report) {
     }
 }
 
+const COUNTERS: &[(&str, Stat)] = &[
+    ("total_connections_received", Stat::Connections),
+    ("total_net_input_bytes", Stat::BytesReceived),
+    ("total_net_output_bytes", Stat::BytesSent),
+    ("rejected_connections", Stat::RejectedConnections),
+    ("expired_subkeys", Stat::ExpiredFields),
+    ("expired_subkeys_active", Stat::ExpiredFieldsActively),
+    ("expired_keys", Stat::ExpiredKeys),
+    ("expired_keys_active", Stat::ExpiredKeysActively),
+    ("evicted_keys", Stat::EvictedKeys),
+    ("evicted_clients", Stat::EvictedClients),
+    ("evicted_scripts", Stat::EvictedScripts),
+    ("keyspace_hits", Stat::Hits),
+    ("keyspace_misses", Stat::Misses),
+    ("cache_leases_granted", Stat::LeasesGranted),
+    ("cache_waits_saved", Stat::WaitsSaved),
+    ("cache_stale_sets_refused", Stat::StaleSetsRefused),
+    ("total_error_replies", Stat::ErrorReplies),
+    ("total_reads_processed", Stat::Reads),
+    ("io_uring_reads_processed", Stat::RingReads),
+    ("total_writes_processed", Stat::Writes),
+    ("client_query_buffer_limit_disconnections", Stat::InputLimitDisconnections),
+    ("client_output_buffer_limit_disconnections", Stat::OutputLimitDisconnections),
+    ("eventloop_cycles", Stat::Turns),
+    ("sync_full", Stat::FullSyncs),
+    ("sync_partial_ok", Stat::PartialSyncs),
+    ("sync_partial_err", Stat::RefusedPartialSyncs),
+];
+
 fn stats(cx: &mut Context, report: &mut Report) {
     let (server, clients) = (cx.server, &cx.server.clients);
     let [commands, received, sent] = server.observatory.gauges.lock().rates();
@@ -204,31 +233,7 @@ fn stats(cx: &mut Context, report: &mut Report) {
     report.field("instantaneous_ops_per_sec", commands as u64);
     report.field("instantaneous_input_kbps", format_args!("{:.2}", received / 1024.0));
     report.field("instantaneous_output_kbps", format_args!("{:.2}", sent / 1024.0));
-    for (name, stat) in [
-        ("total_connections_received", Stat::Connections),
-        ("total_net_input_bytes", Stat::BytesReceived),
-        ("total_net_output_bytes", Stat::BytesSent),
-        ("rejected_connections", Stat::RejectedConnections),
-        ("expired_subkeys", Stat::ExpiredFields),
-        ("expired_subkeys_active", Stat::ExpiredFieldsActively),
-        ("expired_keys", Stat::ExpiredKeys),
-        ("expired_keys_active", Stat::ExpiredKeysActively),
-        ("evicted_keys", Stat::EvictedKeys),
-        ("evicted_clients", Stat::EvictedClients),
-        ("evicted_scripts", Stat::EvictedScripts),
-        ("keyspace_hits", Stat::Hits),
-        ("keyspace_misses", Stat::Misses),
-        ("cache_leases_granted", Stat::LeasesGranted),
-        ("cache_waits_saved", Stat::WaitsSaved),
-        ("cache_stale_sets_refused", Stat::StaleSetsRefused),
-        ("total_error_replies", Stat::ErrorReplies),
-        ("total_reads_processed", Stat::Reads),
-        ("io_uring_reads_processed", Stat::RingReads),
-        ("total_writes_processed", Stat::Writes),
-        ("client_query_buffer_limit_disconnections", Stat::InputLimitDisconnections),
-        ("client_output_buffer_limit_disconnections", Stat::OutputLimitDisconnections),
-        ("eventloop_cycles", Stat::Turns),
-    ] {
+    for &(name, stat) in COUNTERS {
         report.field(name, server.stats.total(stat));
     }
     report.field("keyspace_hit_ratio", format_args!("{:.4}", server.stats.hit_ratio()));
@@ -248,9 +253,6 @@ fn stats(cx: &mut Context, report: &mut Report) {
     {
         report.field(format_args!("acl_access_denied_{name}"), total);
     }
-    report.field("sync_full", server.stats.total(Stat::FullSyncs));
-    report.field("sync_partial_ok", server.stats.total(Stat::PartialSyncs));
-    report.field("sync_partial_err", server.stats.total(Stat::RefusedPartialSyncs));
     report.field("latest_fork_usec", 0);
     report.field("total_forks", 0);
     report.field("migrate_cached_sockets", 0);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::clients::Tracker;
+use crate::clients::{ClientId, Tracker};
 use crate::commands::client_state::{Caching, TrackedReads};
 use crate::commands::prelude::*;
 
@@ -16,100 +16,101 @@ impl Context<'_> {
     }
 }
 
-pub(super) fn tracking(cx: &mut Context, args: &mut Args) -> Outcome {
-    let switch = args.keyword().ok_or(SYNTAX)?;
-    let (mut redirect, mut prefixes) = (None, Vec::new());
-    let [mut broadcast, mut opt_in, mut opt_out, mut no_loop] = [false; 4];
-    while let Some(keyword) = args.keyword() {
-        match keyword.upper() {
-            b"REDIRECT" if redirect.is_some() && !args.is_done() => {
-                return Err(error("ERR A client can only redirect to a single other client"));
+#[derive(Default)]
+struct Options<'a> {
+    redirect: Option<ClientId>,
+    prefixes: Vec<&'a [u8]>,
+    broadcast: bool,
+    opt_in: bool,
+    opt_out: bool,
+    no_loop: bool,
+}
+
+impl<'a> Options<'a> {
+    fn parse(cx: &Context, args: &mut Args<'a>) -> Outcome<Self> {
+        let mut options = Self::default();
+        while let Some(keyword) = args.keyword() {
+            match keyword.upper() {
+                b"REDIRECT" if options.redirect.is_some() && !args.is_done() => {
+                    return Err(error("ERR A client can only redirect to a single other client"));
+                }
+                b"REDIRECT" => {
+                    let target = cx.server.clients.get(args.int()? as u64);
+                    let target = target
+                        .ok_or(error("ERR The client ID you want redirect to does not exist"))?;
+                    options.redirect = Some(target.id);
+                }
+                b"PREFIX" => options.prefixes.push(args.bytes()?),
+                b"BCAST" => options.broadcast = true,
+                b"OPTIN" => options.opt_in = true,
+                b"OPTOUT" => options.opt_out = true,
+                b"NOLOOP" => options.no_loop = true,
+                _ => return Err(SYNTAX),
             }
-            b"REDIRECT" => {
-                let target = cx.server.clients.get(args.int()? as u64);
-                redirect = Some(
-                    target
-                        .ok_or(error("ERR The client ID you want redirect to does not exist"))?
-                        .id,
-                );
+        }
+        Ok(options)
+    }
+
+    /// The mode that the options ask for, if a client may go to it from its `current` one.
+    fn mode(&self, current: Option<TrackedReads>) -> Outcome<TrackedReads> {
+        use TrackedReads::*;
+        let cannot_switch = |what: &str| {
+            Err(format!(
+                "ERR You can't switch {what} before disabling tracking for this \
+                 client, and then re-enabling it with a different mode."
+            )
+            .into())
+        };
+        match (self.broadcast, self.opt_in, self.opt_out, current) {
+            (false, ..) if !self.prefixes.is_empty() => {
+                Err(error("ERR PREFIX option requires BCAST mode to be enabled"))
             }
-            b"PREFIX" => prefixes.push(args.bytes()?),
-            b"BCAST" => broadcast = true,
-            b"OPTIN" => opt_in = true,
-            b"OPTOUT" => opt_out = true,
-            b"NOLOOP" => no_loop = true,
-            _ => return Err(SYNTAX),
+            (.., Some(current)) if (current == Broadcast) != self.broadcast => {
+                cannot_switch("BCAST mode on/off")
+            }
+            (true, false, false, _) => Ok(Broadcast),
+            (true, ..) => Err(error("ERR OPTIN and OPTOUT are not compatible with BCAST")),
+            (_, true, true, _) => Err(error("ERR You can't use both OPTIN and OPTOUT")),
+            (_, true, _, Some(OptOut)) | (_, _, true, Some(OptIn)) => {
+                cannot_switch("OPTIN/OPTOUT mode")
+            }
+            (_, true, ..) => Ok(OptIn),
+            (_, _, true, _) => Ok(OptOut),
+            _ => Ok(All),
         }
     }
+}
+
+pub(super) fn tracking(cx: &mut Context, args: &mut Args) -> Outcome {
+    let (switch, options) = (args.keyword().ok_or(SYNTAX)?, Options::parse(cx, args)?);
     match switch.upper() {
+        b"ON" => start(cx, options)?,
         b"OFF" => cx.stop_tracking(),
-        b"ON" => {
-            let current = cx.client.modes.caching.as_ref();
-            let reads = checked_mode(
-                current.map(|caching| caching.reads),
-                !prefixes.is_empty(),
-                broadcast,
-                opt_in,
-                opt_out,
-            )?;
-            let mut all_prefixes =
-                current.map(|caching| caching.tracker.prefixes.clone()).unwrap_or_default();
-            check_overlaps(&all_prefixes, &prefixes)?;
-            all_prefixes.extend(
-                prefixes
-                    .iter()
-                    .map(|prefix| prefix.to_vec())
-                    .chain((broadcast && prefixes.is_empty()).then(Vec::new)),
-            );
-            let client = cx.client.handle.clone();
-            let tracker = Arc::new(Tracker {
-                client,
-                redirect,
-                no_loop,
-                prefixes: all_prefixes,
-                is_redirect_broken: false.into(),
-            });
-            cx.server.clients.tracking.start(tracker.clone());
-            cx.client.modes.caching = Some(Caching { tracker, reads, is_inverted: false });
-        }
         _ => return Err(SYNTAX),
     }
     cx.reply.ok();
     Ok(())
 }
 
-fn checked_mode(
-    current: Option<TrackedReads>,
-    has_prefixes: bool,
-    broadcast: bool,
-    opt_in: bool,
-    opt_out: bool,
-) -> Outcome<TrackedReads> {
-    use TrackedReads::*;
-    let cannot_switch = |what: &str| {
-        Err(format!(
-            "ERR You can't switch {what} before disabling tracking for this \
-             client, and then re-enabling it with a different mode."
-        )
-        .into())
-    };
-    match (broadcast, opt_in, opt_out, current) {
-        (false, ..) if has_prefixes => {
-            Err(error("ERR PREFIX option requires BCAST mode to be enabled"))
-        }
-        (.., Some(current)) if (current == Broadcast) != broadcast => {
-            cannot_switch("BCAST mode on/off")
-        }
-        (true, false, false, _) => Ok(Broadcast),
-        (true, ..) => Err(error("ERR OPTIN and OPTOUT are not compatible with BCAST")),
-        (_, true, true, _) => Err(error("ERR You can't use both OPTIN and OPTOUT")),
-        (_, true, _, Some(OptOut)) | (_, _, true, Some(OptIn)) => {
-            cannot_switch("OPTIN/OPTOUT mode")
-        }
-        (_, true, ..) => Ok(OptIn),
-        (_, _, true, _) => Ok(OptOut),
-        _ => Ok(All),
+fn start(cx: &mut Context, options: Options) -> Outcome {
+    let current = cx.client.modes.caching.as_ref();
+    let reads = options.mode(current.map(|caching| caching.reads))?;
+    let mut prefixes = current.map(|caching| caching.tracker.prefixes.clone()).unwrap_or_default();
+    check_overlaps(&prefixes, &options.prefixes)?;
+    prefixes.extend(options.prefixes.iter().map(|prefix| prefix.to_vec()));
+    if options.broadcast && options.prefixes.is_empty() {
+        prefixes.insert(Vec::new());
     }
+    let tracker = Arc::new(Tracker {
+        client: cx.client.handle.clone(),
+        redirect: options.redirect,
+        no_loop: options.no_loop,
+        prefixes,
+        is_redirect_broken: false.into(),
+    });
+    cx.server.clients.tracking.start(tracker.clone());
+    cx.client.modes.caching = Some(Caching { tracker, reads, is_inverted: false });
+    Ok(())
 }
 
 fn check_overlaps(existing: &BTreeSet<Vec<u8>>, added: &[&[u8]]) -> Outcome {

@@ -50,6 +50,48 @@ impl Deref for Listed {
     }
 }
 
+/// The row's own categories, and those that its flags and family imply.
+fn categories_of(row: &Command, family: &Family) -> Categories {
+    let implied = [
+        (flag::WRITE, category::WRITE),
+        (flag::READONLY, if family.categories == category::SCRIPTING { 0 } else { category::READ }),
+        (flag::ADMIN, category::ADMIN | category::DANGEROUS),
+        (flag::PUBSUB, category::PUBSUB),
+        (flag::FAST, category::FAST),
+        (flag::BLOCKING, category::BLOCKING),
+    ];
+    let mut categories = implied
+        .iter()
+        .filter(|(flag, _)| row.flags & flag != 0)
+        .fold(row.categories, |all, (_, more)| all | more);
+    categories |= if row.flags & flag::FAST == 0 { category::SLOW } else { 0 };
+    categories |= if row.subcommands.is_empty() { family.categories } else { 0 };
+    categories
+}
+
+fn locking_of(row: &Command) -> Locking {
+    let (specs, flags) = (row.key_specs(), row.flags);
+    match specs {
+        _ if flags & flag::ROAMS != 0 => Locking::Roam,
+        _ if row.name == "exec" => Locking::Transaction,
+        // Those that run at once inside `MULTI` lock for themselves.
+        _ if flags & flag::NOT_QUEUED != 0
+            || specs.iter().all(|spec| spec.flags & key_flag::NOT_KEY != 0) =>
+        {
+            Locking::Nothing
+        }
+        [KeySpec { begin: Begin::Index(index), find: Find::Range { last: 0, .. }, .. }] => {
+            Locking::Key(*index)
+        }
+        _ if row.key_finder.is_some()
+            || specs.iter().all(|spec| matches!(spec.begin, Begin::Index(_))) =>
+        {
+            Locking::DeclaredKeys
+        }
+        _ => Locking::Roam,
+    }
+}
+
 impl Listed {
     fn new(row: &'static Command, id: usize, family: &Family, parent: Option<&Listed>) -> Self {
         let specs = row.key_specs();
@@ -57,42 +99,6 @@ impl Listed {
             matches!((spec.begin, spec.find), (Begin::Index(_), Find::Range { .. }))
         };
         let flags = row.flags | if specs.iter().all(is_fixed) { 0 } else { flag::MOVABLE_KEYS };
-        let implied = [
-            (flag::WRITE, category::WRITE),
-            (
-                flag::READONLY,
-                if family.categories == category::SCRIPTING { 0 } else { category::READ },
-            ),
-            (flag::ADMIN, category::ADMIN | category::DANGEROUS),
-            (flag::PUBSUB, category::PUBSUB),
-            (flag::FAST, category::FAST),
-            (flag::BLOCKING, category::BLOCKING),
-        ];
-        let mut categories = implied
-            .iter()
-            .filter(|(flag, _)| flags & flag != 0)
-            .fold(row.categories, |all, (_, more)| all | more);
-        categories |= if flags & flag::FAST == 0 { category::SLOW } else { 0 };
-        categories |= if row.subcommands.is_empty() { family.categories } else { 0 };
-        let locking = match specs {
-            _ if flags & flag::ROAMS != 0 => Locking::Roam,
-            _ if row.name == "exec" => Locking::Transaction,
-            // Those that run at once inside `MULTI` lock for themselves.
-            _ if flags & flag::NOT_QUEUED != 0
-                || specs.iter().all(|spec| spec.flags & key_flag::NOT_KEY != 0) =>
-            {
-                Locking::Nothing
-            }
-            [KeySpec { begin: Begin::Index(index), find: Find::Range { last: 0, .. }, .. }] => {
-                Locking::Key(*index)
-            }
-            _ if row.key_finder.is_some()
-                || specs.iter().all(|spec| matches!(spec.begin, Begin::Index(_))) =>
-            {
-                Locking::DeclaredKeys
-            }
-            _ => Locking::Roam,
-        };
         let likely_key = match specs.first().map(|spec| (spec.begin, spec.find)) {
             Some((Begin::Index(index), Find::Range { .. })) => index,
             Some((Begin::Index(index), Find::Counted { .. })) => index + 1,
@@ -107,8 +113,8 @@ impl Listed {
             full_name,
             group: family.group,
             flags,
-            categories,
-            locking,
+            categories: categories_of(row, family),
+            locking: locking_of(row),
             likely_key,
             parent,
             children: 0..0,

@@ -1,3 +1,5 @@
+//! Writing values as RDB, and reading them back.
+
 use super::payload::{self, Refusal};
 use super::*;
 use crate::config::Config;
