@@ -128,6 +128,8 @@ impl Bench {
 
     /// Checks that a server which starts from these files has the same data.
     pub fn assert_survives_restart(&self, appendonly: bool) {
+        // The input may have let the clock run.
+        assert!(Context::new(&self.instance).move_clock(Move::Freeze).is_ok());
         if appendonly {
             self.instance.persistence.log.flush(&self.instance.keyspace);
         } else if let refusal @ Value::Error(_) = self.inspect("save") {

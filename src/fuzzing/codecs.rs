@@ -9,12 +9,15 @@ use crate::config::LogLevel;
 use crate::script::{Engine, Handle, Host, Invocation, Kind};
 
 const CHECKS: &str = r#"
-local function same(a, b, depth)
+local function same(a, b, depth, slack)
+  if type(a) == 'number' and type(b) == 'number' and math.abs(a - b) <= math.abs(a) * slack then
+    return true
+  end
   if type(a) ~= 'table' or type(b) ~= 'table' then return a == b or (a ~= a and b ~= b) end
   -- cmsgpack cuts off what lies deeper, and no table equals another as a key.
   if depth > 12 then return true end
   for k, v in pairs(a) do
-    if type(k) ~= 'table' and not same(v, b[k], depth + 1) then return false end
+    if type(k) ~= 'table' and not same(v, b[k], depth + 1, slack) then return false end
   end
   for k in pairs(b) do
     if type(k) ~= 'table' and a[k] == nil then return false end
@@ -27,12 +30,10 @@ local checks = {}
 function checks.cjson(text)
   local decodes, value = pcall(cjson.decode, text)
   if not decodes then return end
-  -- Infinity and NaN decode but do not encode, and numbers are rounded once.
+  -- Infinity and NaN decode but do not encode, and numbers keep 14 digits.
   local encodes, again = pcall(cjson.encode, value)
   if not encodes then return assert(again:find('must not be NaN or Inf'), again) end
-  value = cjson.decode(again)
-  encodes, again = pcall(cjson.encode, value)
-  assert(not encodes or same(value, cjson.decode(again), 0))
+  assert(same(value, cjson.decode(again), 0, 1e-13))
 end
 
 function checks.cmsgpack(bytes)
@@ -42,7 +43,7 @@ function checks.cmsgpack(bytes)
   for index = 2, values[1] and values.n or 0 do
     local unpacks, again = pcall(cmsgpack.unpack, cmsgpack.pack(values[index]))
     -- A key that lies too deep is packed as nil.
-    assert(unpacks and same(values[index], again, 0) or again:find('index is nil'))
+    if unpacks then assert(same(values[index], again, 0, 0)) else assert(again:find('is nil')) end
   end
 end
 
@@ -57,7 +58,7 @@ function checks.struct(format, bytes)
   assert(#packed == size)
   -- A double rounds the widest integers.
   for index, value in ipairs({struct.unpack(format, packed)}) do
-    assert(same(value, values[index + 1], 0) or math.abs(values[index + 1]) >= 2^53)
+    assert(same(value, values[index + 1], 0, 0) or math.abs(values[index + 1]) >= 2^53)
   end
 end
 

@@ -4,8 +4,6 @@ use larder_resp::split_words;
 
 use super::bench::Bench;
 use super::mentions;
-use crate::clock::Move;
-use crate::commands::Context;
 
 /// Every reply is well formed, and both the log and a snapshot bring the data back.
 pub fn dispatch(input: &[u8]) {
@@ -31,11 +29,6 @@ pub(super) fn play(input: &[u8]) -> Bench {
             clients.send(client, words);
         }
     });
-    // The input may have let it run.
-    assert!(
-        Context::new(&bench.instance).move_clock(Move::Freeze).is_ok()
-            || bench.instance.is_stopping()
-    );
     bench
 }
 

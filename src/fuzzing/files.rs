@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use crc_fast::CrcAlgorithm;
+use larder_resp::{encode_request, split_words};
 
 use super::bench::{Bench, CONFIG, DUMP, FORBIDDEN, only};
 use super::commands::{dispatch_seeds, play};
@@ -40,15 +41,27 @@ pub fn aof(input: &[u8]) {
         let again = Manifest::parse(path, manifest.to_text().as_bytes()).unwrap();
         assert!(again.parts().eq(manifest.parts()));
     }
+    // A crash may cut a log anywhere after its base.
+    if replay(input) && input.starts_with(b"*") && !mentions(input, "#") {
+        assert!(replay(&input[..input.len() * 2 / 3]));
+    }
+    // Few mutations leave the lengths right, so the input is also taken as lines of words.
+    let mut encoded = Vec::new();
+    let commands = input.split(|&byte| byte == b'\n').filter_map(split_words);
+    commands.filter(|words| !words.is_empty()).for_each(|it| encode_request(&mut encoded, it));
+    replay(&encoded);
+}
+
+/// Tells whether a server starts from this log.
+fn replay(log: &[u8]) -> bool {
     // A replay finds commands under their own names, even those that are switched off.
-    if FORBIDDEN.iter().any(|name| mentions(input, name)) {
-        return;
+    if FORBIDDEN.iter().any(|name| mentions(log, name)) {
+        return false;
     }
-    if let Ok(bench) = Bench::load(only("/data/appendonly.aof", input), true)
-        && !bench.instance.is_stopping()
-    {
-        bench.assert_survives_restart(false);
-    }
+    let loaded = Bench::load(only("/data/appendonly.aof", log), true);
+    let Some(bench) = loaded.ok().filter(|it| !it.instance.is_stopping()) else { return false };
+    bench.assert_survives_restart(false);
+    true
 }
 
 /// What `harvest` takes from the servers that the transcripts leave: one of each length.
@@ -83,6 +96,7 @@ pub fn restore_seeds() -> Vec<Vec<u8>> {
         (b"\x12\x01\x01", b"\x01a"),
     ];
     seeds.extend(old.map(|(kind, body)| [kind, body, b"\x09\0"].concat()));
+    seeds.push(b"\x14\x0d\x0d\0\0\0\x02\0\x81a\x02\x81b\x02\xff\x0b\0".into());
     seeds.push(b"\x16\x01\x01a\x01b\0\0\0\0\0\x02\0\0\x50\0".into());
     seeds
 }
@@ -95,7 +109,7 @@ pub fn rdb_seeds() -> Vec<Vec<u8>> {
 }
 
 pub fn aof_seeds() -> Vec<Vec<u8>> {
-    after_transcripts(|bench| {
+    let logs = after_transcripts(|bench| {
         bench.instance.persistence.log.flush(&bench.instance.keyspace);
         let [base, log, manifest] =
             [".base.rdb", ".incr.aof", ".manifest"].map(|it| files_named(bench, it).concat());
@@ -107,5 +121,6 @@ pub fn aof_seeds() -> Vec<Vec<u8>> {
             1 => vec![[base, plain].concat()],
             _ => vec![plain],
         }
-    })
+    });
+    [logs, dispatch_seeds()].concat()
 }

@@ -42,7 +42,7 @@ targets! {
     codecs::cjson, cjson_seeds, 2000;
     codecs::cmsgpack, cmsgpack_seeds, 2000;
     codecs::structs, structs_seeds, 2000;
-    files::restore, restore_seeds, 300;
+    files::restore, restore_seeds, 2000;
     files::rdb, rdb_seeds, 100;
     files::aof, aof_seeds, 50;
     commands::dispatch, dispatch_seeds, 100;

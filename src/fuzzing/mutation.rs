@@ -47,7 +47,7 @@ impl Mutator {
         let byte = at..input.len().min(at + 1);
         let known_word = &self.words[random.usize(..self.words.len())];
         let known_line = &self.lines[random.usize(..self.lines.len())];
-        let (place, new) = match random.u8(..12) {
+        let (place, new) = match random.u8(..14) {
             0..3 => (word, random.choice(EDGES.split(' ').collect::<Vec<_>>()).unwrap().into()),
             3 => (word, known_word.clone()),
             4 => (word, input[pick(input, is_space, random)].to_vec()),
@@ -63,6 +63,11 @@ impl Mutator {
             }
             9 => (byte, vec![random.u8(..)]),
             10 => (byte, vec![*random.choice(EDGE_BYTES).unwrap()]),
+            11 | 12 => {
+                // Makes a member equal to its neighbour.
+                let near = input.get(at.saturating_sub(random.usize(1..8)));
+                (byte, near.into_iter().copied().collect())
+            }
             _ => (byte, Vec::new()),
         };
         input.splice(place, new);
