@@ -54,7 +54,7 @@ pub fn aof(input: &[u8]) {
 
 /// Tells whether a server starts from this log.
 fn replay(log: &[u8]) -> bool {
-    // A replay finds commands under their own names, even those that are switched off.
+    // A replay refuses these, but the fuzzer must stay in the process even if that breaks.
     if FORBIDDEN.iter().any(|name| mentions(log, name)) {
         return false;
     }
@@ -123,4 +123,14 @@ pub fn aof_seeds() -> Vec<Vec<u8>> {
         }
     });
     [logs, dispatch_seeds()].concat()
+}
+
+#[test]
+fn a_log_that_would_steer_the_server_is_refused() {
+    for command in ["CLOCK FREEZE", "CONFIG SET maxmemory 1", "SUBSCRIBE news", "SAVE"] {
+        let mut log = Vec::new();
+        encode_request(&mut log, split_words(command.as_bytes()).unwrap());
+        let refusal = Bench::load(only("/data/appendonly.aof", &log), true).err().unwrap();
+        assert!(refusal.to_string().contains("does not replay"), "{refusal}");
+    }
 }

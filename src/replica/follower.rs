@@ -176,7 +176,7 @@ impl<'s> Follower<'s> {
                 Some(command) => Ok((command, args.calling(command))),
                 None => {
                     let name = args.get(0)[..args.get(0).len().min(64)].escape_ascii();
-                    Err(format!("Larder does not know the master's command '{name}'"))
+                    Err(format!("Larder does not replay the master's command '{name}'"))
                 }
             }
         };

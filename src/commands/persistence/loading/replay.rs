@@ -9,6 +9,7 @@ use larder_resp::Span;
 
 use crate::commands::persistence::state::Loading;
 use crate::commands::scripting::Policy;
+use crate::commands::table::flag;
 use crate::commands::{Args, Caller, CommandError, Context, Listed};
 use crate::keyspace::{Deadlines, Gate, LoadCounts, Records};
 use crate::persist::FileError;
@@ -119,6 +120,17 @@ impl<'a, 's> Loader<'a, 's> {
     }
 }
 
+/// No server logs a command that steers itself or a connection. Some of those would wait for the
+/// locks that a replay holds, and a file or a master must not reconfigure the server.
+fn may_be_logged(command: &Listed) -> bool {
+    match &*command.full_name {
+        "multi" | "exec" | "replconf" => true,
+        "migrate" => false,
+        _ if command.has(flag::WRITE) || command.group == "scripting" => true,
+        _ => !command.has(flag::ADMIN | flag::NO_SCRIPT),
+    }
+}
+
 impl<'s> Context<'s> {
     /// A command under its own name, whatever `rename-command` has made of that.
     pub fn logged_command(&self, args: &Args) -> Option<&'s Listed> {
@@ -128,18 +140,16 @@ impl<'s> Context<'s> {
         };
         let named = table.named(name);
         let command = named.filter(is_it).or_else(|| table.all().iter().find(is_it)).or(named)?;
-        if table.children(command).is_empty() {
-            Some(command)
-        } else {
-            table.child(command, args.try_get(1)?)
-        }
+        let is_container = !table.children(command).is_empty();
+        let command = if is_container { table.child(command, args.try_get(1)?)? } else { command };
+        Some(command).filter(|command| may_be_logged(command))
     }
 
     fn replay(&mut self, args: Args) -> Result<(), String> {
         let name = || args.get(0)[..args.get(0).len().min(64)].escape_ascii();
         let command = self
             .logged_command(&args)
-            .ok_or_else(|| format!("Larder does not know the command '{}'", name()))?;
+            .ok_or_else(|| format!("Larder does not replay the command '{}'", name()))?;
         // Only whole transactions get here, and nobody looks in between.
         if matches!(command.name, "multi" | "exec") {
             return Ok(());
