@@ -8,6 +8,17 @@ use crate::persistence::{LARDER, peer};
 use crate::replication::{Node, older_redis};
 use crate::scale::rounds;
 
+/// Redis and Valkey do not always replicate a consumer that a fruitless read or claim creates, so
+/// they are given it first.
+fn creation_of_consumer(words: &Words) -> Option<[&[u8]; 5]> {
+    let (key, group, consumer) = match &words[..] {
+        [name, key, group, consumer, ..] if name.ends_with(b"CLAIM") => (key, group, consumer),
+        [name, _, group, consumer, .., key, _] if name == b"XREADGROUP" => (key, group, consumer),
+        _ => return None,
+    };
+    Some([b"XGROUP", b"CREATECONSUMER", key, group, consumer])
+}
+
 /// `peer` is Larder's master in one pair, and its replica in another. Larder as a master gets only
 /// the commands that the peer has accepted, as a user who may want to go back would keep to those.
 fn compare_with_replicas(peer: &OsStr) {
@@ -26,11 +37,7 @@ fn compare_with_replicas(peer: &OsStr) {
         let mut random = Rng::with_seed(seed);
         for _ in 0..COMMANDS_PER_SEED {
             let words = random.choice(&templates).unwrap().generate(&mut random);
-            // Redis and Valkey do not replicate a consumer that a fruitless claim creates.
-            if let [name, key, group, consumer, ..] = &words[..]
-                && name.ends_with(b"CLAIM")
-            {
-                let creation = [&b"XGROUP"[..], b"CREATECONSUMER", key, group, consumer];
+            if let Some(creation) = creation_of_consumer(&words) {
                 pairs[0][0].process.client.call(creation).unwrap();
             }
             for [master, _] in &mut pairs {
