@@ -6,10 +6,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use self::slots::{SLOT_COUNT, slot_of};
 use super::prelude::*;
-use super::table::Flags;
 
 const ANY_TIME: Flags = LOADING | STALE;
-const VARIES: &str = "nondeterministic_output";
 const LAST_SLOT: i64 = SLOT_COUNT as i64 - 1;
 
 /// A subcommand that would change the cluster's shape.
@@ -25,13 +23,13 @@ const fn describing(
     handler: fn(&mut Context, &mut Args) -> Outcome,
     summary: &'static str,
 ) -> Command {
-    Command::new(name, 2, handler).flags(ANY_TIME).tips(VARIES).doc("", summary)
+    Command::new(name, 2, handler).flags(ANY_TIME).tips(UNREPEATABLE).doc("", summary)
 }
 
 const fn replicas_of_node(name: &'static str) -> Command {
     Command::new(name, 3, |cx, args| check_node(cx, args).map(|()| cx.reply.array(0)))
         .flags(ADMIN | ANY_TIME)
-        .tips(VARIES)
+        .tips(UNREPEATABLE)
         .doc("node-id", "List a node's replicas, of which there are none.")
 }
 
@@ -49,7 +47,7 @@ const SUBCOMMANDS: &[Command] = &[
         check_node(cx, args).map(|()| cx.reply.int(0))
     })
     .flags(ADMIN | ANY_TIME)
-    .tips(VARIES)
+    .tips(UNREPEATABLE)
     .doc("node-id", "Count the reports that a node has failed."),
     Command::new("keyslot", 3, keyslot).flags(ANY_TIME).doc("key", "Give a key's slot."),
     Command::new("countkeysinslot", 3, count_keys)
@@ -57,7 +55,7 @@ const SUBCOMMANDS: &[Command] = &[
         .doc("slot", "Count the keys in a slot."),
     Command::new("getkeysinslot", 4, get_keys)
         .flags(STALE | ROAMS)
-        .tips(VARIES)
+        .tips(UNREPEATABLE)
         .doc("slot count", "List keys of a slot."),
     Command::new("slot-stats", -4, refuse)
         .flags(ANY_TIME)
@@ -66,7 +64,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command::new("reset", -2, refuse).flags(ADMIN | NO_SCRIPT | STALE).doc("[HARD|SOFT]", REFUSED),
     reshaping("addslots", -3, "slot..."),
     reshaping("addslotsrange", -4, "<start-slot end-slot>..."),
-    reshaping("bumpepoch", 2, "").tips(VARIES),
+    reshaping("bumpepoch", 2, "").tips(UNREPEATABLE),
     reshaping("delslots", -3, "slot..."),
     reshaping("delslotsrange", -4, "<start-slot end-slot>..."),
     reshaping("failover", -2, "[FORCE|TAKEOVER]"),
@@ -78,7 +76,7 @@ const SUBCOMMANDS: &[Command] = &[
     reshaping("saveconfig", 2, ""),
     reshaping("set-config-epoch", 3, "config-epoch"),
     reshaping("setslot", -4, "slot state [node-id]"),
-    reshaping("syncslots", -3, "argument...").tips(VARIES),
+    reshaping("syncslots", -3, "argument...").tips(UNREPEATABLE),
 ];
 
 pub const FAMILY: Family = Family {

@@ -12,7 +12,7 @@ pub const FAMILY: Family = Family {
     commands: &[
         Command::read("dump", 2, dump)
             .key(RO | ACCESS)
-            .tips("nondeterministic_output")
+            .tips(UNREPEATABLE)
             .doc("key", "Give a value in the form that RESTORE takes."),
         Command::write("restore", -4, restore)
             .flags(DENY_OOM)

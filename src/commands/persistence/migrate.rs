@@ -7,7 +7,7 @@ use std::time::Duration;
 use larder_resp::{Client, Value};
 
 use crate::commands::prelude::*;
-use crate::commands::table::{Find, KeyFlags};
+use crate::commands::table::Find;
 use crate::persist::rdb::payload;
 
 const MOVED: KeyFlags = RW | ACCESS | DELETE;
@@ -21,7 +21,7 @@ pub const FAMILY: Family = Family {
         .keys(KeySpec::at(KEY_AT, MOVED))
         .keys(KeySpec::after("KEYS", -2, MOVED | INCOMPLETE).finding(Find::Range { last: -1, step: 1, limit: 0 }))
         .key_finder(find_keys)
-        .tips("nondeterministic_output")
+        .tips(UNREPEATABLE)
         .doc(
             "host port <key|\"\"> db timeout [COPY] [REPLACE] [AUTH password|AUTH2 user password] [KEYS key...]",
             "Move keys to another server.",

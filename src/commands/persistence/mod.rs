@@ -32,7 +32,7 @@ pub const FAMILY: Family = Family {
         Command::new("lastsave", 1, lastsave)
             .flags(LOADING | STALE | FAST)
             .categories(category::ADMIN | category::DANGEROUS)
-            .tips("nondeterministic_output")
+            .tips(UNREPEATABLE)
             .doc("", "Give the Unix time of the last snapshot."),
     ],
 };

@@ -13,10 +13,8 @@ pub(super) mod wait;
 
 pub(super) use state::apply_config;
 pub use state::{Address, Phase, Replication};
-pub(super) use transfer::Written;
 
 use super::prelude::*;
-use super::table::Flags;
 use crate::keyspace::Gate;
 
 const SYNCING: Flags = ADMIN | NO_SCRIPT | NO_ASYNC_LOADING | NO_MULTI | ROAMS;

@@ -16,13 +16,12 @@ const CHUNK_BYTES: usize = 512 << 10;
 const MAX_SPOOL_BYTES: u64 = 4 << 30;
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(1);
 
-/// A snapshot that all who asked for it before it began will share. `None` if it failed.
-pub(in crate::commands) type Snapshot = OnceLock<Option<Written>>;
-
-pub(in crate::commands) struct Written {
-    pub start: StreamMark,
-    pub file: File,
-    pub size: u64,
+/// A snapshot that all who asked for it before it began will share.
+#[derive(Default)]
+pub(in crate::commands) struct Snapshot {
+    pub start: OnceLock<StreamMark>,
+    /// The file and its size, or `None` if writing it failed.
+    pub written: OnceLock<Option<(File, u64)>>,
 }
 
 /// A file that joins a replica's output a piece at a time.
@@ -59,8 +58,8 @@ fn with_replica<R>(cx: &Context, look: impl FnOnce(&mut Replica) -> Option<R>) -
 /// One replica's sync, which goes no faster than that reads.
 pub(super) struct Transfer {
     awaited: Arc<Snapshot>,
-    /// Whether it came by `PSYNC`, and so is told where the snapshot stands.
-    announces: bool,
+    /// Whether it came by `PSYNC`, and has yet to be told where the snapshot stands.
+    must_announce: bool,
     is_backup: bool,
     /// Set once the snapshot is written, and its header has joined the output.
     snapshot: Option<Outgoing>,
@@ -70,13 +69,13 @@ pub(super) struct Transfer {
 }
 
 impl Transfer {
-    pub fn new(cx: &Context, dialect: Dialect, announces: bool, is_backup: bool) -> Self {
+    pub fn new(cx: &Context, dialect: Dialect, must_announce: bool, is_backup: bool) -> Self {
         let wanted = &mut cx.server.replication.role.lock().wanted;
         let shared = wanted.iter().find(|(of, _)| *of == dialect).map(|(_, it)| it.clone());
         let awaited =
             shared.unwrap_or_else(|| wanted.push_back_mut((dialect, Arc::default())).1.clone());
         let kept_alive_at = Instant::now();
-        Self { awaited, announces, is_backup, snapshot: None, spool: None, kept_alive_at }
+        Self { awaited, must_announce, is_backup, snapshot: None, spool: None, kept_alive_at }
     }
 
     /// Tells whether it is complete, or gives `None` if it has failed.
@@ -100,13 +99,16 @@ impl Transfer {
     }
 
     fn await_snapshot(&mut self, cx: &mut Context) -> Option<()> {
-        if let Some(written) = self.awaited.get() {
-            let Written { start, file, size } = written.as_ref()?;
-            if self.announces {
-                cx.reply.status(format!("FULLRESYNC {} {}", start.id, start.offset));
-            }
+        let written = self.awaited.written.get();
+        if let Some(StreamMark { id, offset, .. }) = self.awaited.start.get()
+            && std::mem::take(&mut self.must_announce)
+        {
+            cx.reply.status(format!("FULLRESYNC {id} {offset}"));
+        }
+        if let Some(written) = written {
+            let (file, size) = written.clone()?;
             cx.reply.raw(format!("${size}\r\n").as_bytes());
-            self.snapshot = Some(Outgoing { file: file.clone(), size: *size, queued: 0 });
+            self.snapshot = Some(Outgoing { file, size, queued: 0 });
             return note_progress(cx);
         } else if self.kept_alive_at.elapsed() >= KEEPALIVE_INTERVAL {
             self.kept_alive_at = Instant::now();

@@ -7,6 +7,7 @@ mod manifest;
 mod padding;
 pub mod scan;
 pub mod syntax;
+mod writer;
 
 pub use folder::{Folder, Layout};
 pub use log::{AppendLog, Progress, Settings};

@@ -60,8 +60,11 @@ fn visit(port: u16, random: &mut Rng) -> TcpStream {
     visitor
 }
 
+/// Apart from each worker's ring, which it opens at some point and keeps.
 fn descriptors(node: &mut Node) -> usize {
-    fs::read_dir(format!("/proc/{}/fd", node.info("process_id"))).unwrap().count()
+    let all = fs::read_dir(format!("/proc/{}/fd", node.info("process_id"))).unwrap();
+    let targets = all.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
+    targets.filter(|target| !target.to_string_lossy().contains("io_uring")).count()
 }
 
 fn resident_kb(node: &mut Node) -> usize {

@@ -4,7 +4,6 @@ use std::io;
 use std::sync::Arc;
 
 use super::save::TEMPORARY_PREFIX;
-use crate::commands::replication::Written;
 use crate::commands::{Context, random_id};
 use crate::persist::disk::{Access, DiskFile, File, Readable};
 use crate::persist::{AtPath, FileError};
@@ -57,17 +56,13 @@ impl Context<'_> {
         let written = self.passing_file().and_then(|file| {
             // A replica that has no history any more has dropped those who asked.
             let start = capture.preamble.stream.clone().ok_or(FileError::Interrupted)?;
+            snapshot.start.get_or_init(|| start);
             let name = "the snapshot for replicas".as_ref();
-            let size = self.write_walk(&capture, &mut walk, file.clone(), name)?;
-            Ok(Written { start, file, size })
+            Ok((file.clone(), self.write_walk(&capture, &mut walk, file, name)?))
         });
         self.abandon_walk(&mut walk);
-        let (written, outcome) = match written {
-            Ok(written) => (Some(written), Ok(())),
-            Err(cause) => (None, Err(cause)),
-        };
-        snapshot.get_or_init(|| written);
+        snapshot.written.get_or_init(|| written.as_ref().ok().cloned());
         self.server.clients.wake_workers();
-        outcome
+        written.map(drop)
     }
 }
