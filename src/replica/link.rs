@@ -20,6 +20,7 @@ pub(super) fn follow(follower: &mut Follower, address: &Address) -> Result<Infal
     let server = follower.cx.server;
     follower.enter(Phase::Connecting);
     let mut wire = Wire::connect(address, &follower.cx.config)?;
+    follower.enter(Phase::Handshake);
     introduce(follower, &mut wire)?;
     synchronize(follower, &mut wire)?;
 

@@ -42,6 +42,7 @@ impl Context<'_> {
             Mail::Unblock { with_error } => self.end_wait(with_error),
             Mail::UserChanged => self.client.is_killed |= !self.refresh_user(),
             Mail::Demoted if self.client.wait.is_some() => {
+                self.client.last_command.inspect(|&id| self.db.stats.commands[id].failed.add(1));
                 self.reply_error(&DEMOTED);
                 self.client.wait.take_if(|wait| wait.needs_polling());
                 self.client.is_closing = true;

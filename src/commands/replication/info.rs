@@ -15,6 +15,7 @@ pub(super) fn role(cx: &mut Context, _: &mut Args) -> Outcome {
         reply.bulk(match phase {
             Phase::Down | Phase::Stopped(_) => "connect",
             Phase::Connecting => "connecting",
+            Phase::Handshake => "handshake",
             Phase::Syncing => "sync",
             Phase::Up => "connected",
         });

@@ -28,6 +28,7 @@ pub struct Address {
 pub enum Phase {
     Down,
     Connecting,
+    Handshake,
     Syncing,
     Up,
     /// The master sent what cannot be applied. Only another `REPLICAOF` goes on.

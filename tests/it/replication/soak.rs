@@ -14,6 +14,7 @@ use crate::scale::rounds;
 const TICK: Duration = Duration::from_millis(10);
 const COMMANDS_PER_TICK: usize = 30;
 const SAMPLES: usize = 30;
+const LINK_DESCRIPTORS: usize = 2;
 /// Every deadline is nearer than this, or beyond the end of the run.
 const BRIEF_MILLIS: u64 = 1500;
 
@@ -71,6 +72,13 @@ fn resident_kb(node: &mut Node) -> usize {
     node.info("used_memory_rss").parse::<usize>().unwrap() / 1024
 }
 
+fn cpu_seconds(node: &mut Node) -> f64 {
+    ["used_cpu_sys", "used_cpu_user"]
+        .iter()
+        .map(|name| node.info(name).parse::<f64>().unwrap())
+        .sum()
+}
+
 /// Runs the load for a while, and gives each tick's round trip, in order of length.
 fn run_load(master: &mut Node, random: &mut Rng, keys: usize, time: Duration) -> Vec<Duration> {
     let (end, mut round_trips, mut visitors) = (Instant::now() + time, Vec::new(), Vec::new());
@@ -103,10 +111,10 @@ fn memory_and_descriptors_stay_flat_and_all_copies_agree() {
         format!("--io-threads 2 --appendonly yes --auto-aof-rewrite-min-size {megabytes}mb");
     let [mut master, mut replica] = [(); 2].map(|()| Node::start(&program, &arguments));
     master.run(&format!("CONFIG SET maxmemory {megabytes}mb maxmemory-policy allkeys-lru"));
+    let open_at_start = [&mut master, &mut replica].map(descriptors);
     replica.follow(&mut master);
     let mut resident = Vec::new();
-    let open_at_start = [&mut master, &mut replica].map(descriptors);
-    println!("sample p50_us p99_us resident_kb descriptors keys evicted rewrites");
+    println!("sample p50_us p99_us cpu_us resident_kb descriptors keys evicted rewrites");
     for sample in 0..SAMPLES {
         match sample % 10 {
             3 | 8 => master.run("CLIENT KILL TYPE replica"),
@@ -116,14 +124,17 @@ fn memory_and_descriptors_stay_flat_and_all_copies_agree() {
             _ => {}
         }
         let time = Duration::from_secs(seconds as u64) / SAMPLES as u32;
+        let cpu_before = cpu_seconds(&mut master);
         let round_trips = run_load(&mut master, &mut random, 5000 * megabytes, time);
         let [p50, p99] =
             [50, 99].map(|rank| round_trips[round_trips.len() * rank / 100].as_micros());
+        // Unlike the round trips, this does not depend on what else the machine is doing.
+        let cpu = (cpu_seconds(&mut master) - cpu_before) * 1e6 / round_trips.len() as f64;
         resident.push([&mut master, &mut replica].map(resident_kb));
         let open = [&mut master, &mut replica].map(descriptors);
         let [evicted, rewrites] = ["evicted_keys", "aof_rewrites"].map(|name| master.info(name));
         println!(
-            "{sample} {p50} {p99} {:?} {open:?} {} {evicted} {rewrites}",
+            "{sample} {p50} {p99} {cpu:.0} {:?} {open:?} {} {evicted} {rewrites}",
             resident[sample],
             master.ask("DBSIZE")
         );
@@ -140,7 +151,7 @@ fn memory_and_descriptors_stay_flat_and_all_copies_agree() {
     let expected = master.process.content();
     replica.catch_up(&mut master);
     for (node, at_start) in [&mut master, &mut replica].into_iter().zip(open_at_start) {
-        eventually("descriptors are closed", || descriptors(node) <= at_start);
+        eventually("descriptors are closed", || descriptors(node) <= at_start + LINK_DESCRIPTORS);
     }
     for mut node in [replica, master] {
         eventually("the AOF is whole", || {
