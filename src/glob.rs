@@ -72,6 +72,7 @@ fn matches_all_ways(mut pattern: &[u8], text: &[u8], fold: impl Fn(u8) -> u8 + C
 }
 
 /// Whether the pattern's first element takes one byte, and the rest of the pattern.
+#[inline(always)]
 fn match_one(pattern: &[u8], byte: u8, fold: impl Fn(u8) -> u8) -> (bool, &[u8]) {
     match pattern {
         [] => (false, pattern),

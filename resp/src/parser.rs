@@ -104,6 +104,15 @@ impl RequestParser {
         Ok(Parsed::Borrowed { end: at })
     }
 
+    /// Of the incomplete request that `input` starts with, where the word that is arriving will
+    /// lie, if its length is known and allowed.
+    #[inline]
+    pub fn awaited_word(&self, input: &[u8], limits: Limits) -> Option<Span> {
+        let rest = input.get(self.checked..).filter(|_| self.words_left > 0)?;
+        let (len, width) = read_long_length(rest, limits).ok()??;
+        Some(Span { start: self.checked + width, end: self.checked + width + len })
+    }
+
     /// Checks the words that have arrived since the last call, and tells whether that is all.
     #[cold]
     fn resume(

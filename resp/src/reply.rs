@@ -189,11 +189,16 @@ impl Reply {
             return;
         }
         write_header(&mut self.copied, b'$', bytes.len());
-        if !bytes.is_empty() {
-            self.shared_len += bytes.len();
-            self.shared.push_back((self.copied.len(), bytes));
-        }
+        self.shared(bytes);
         self.raw(b"\r\n");
+    }
+
+    /// Appends bytes that are already encoded, and are sent from where they lie.
+    pub fn shared(&mut self, encoded: Bytes) {
+        if !encoded.is_empty() {
+            self.shared_len += encoded.len();
+            self.shared.push_back((self.copied.len(), encoded));
+        }
     }
 
     /// An integer as a string.
@@ -295,6 +300,12 @@ impl Reply {
     /// Starts a message that no request asked for; an array in RESP2.
     pub fn push(&mut self, len: usize) {
         self.array_like(b'>', len);
+    }
+
+    /// The first byte of a [`push`](Self::push), whose others are the same in both protocols.
+    #[inline]
+    pub fn push_marker(&mut self) {
+        self.copied.push(if self.is_resp3() { b'>' } else { b'*' });
     }
 
     fn array_like(&mut self, marker: u8, len: usize) {

@@ -24,6 +24,10 @@ pub struct Request {
 }
 
 impl Request {
+    pub fn with_capacity(words: usize, bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), spans: Vec::with_capacity(words) }
+    }
+
     #[inline]
     pub fn push(&mut self, word: &[u8]) {
         let start = self.bytes.len();

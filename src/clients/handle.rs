@@ -15,8 +15,10 @@ pub type ClientId = u64;
 
 /// Something for a client from outside its own requests.
 pub enum Mail {
-    /// A RESP3 push of strings. In RESP2 only its first byte differs.
+    /// An array of strings, without the first byte, in which a RESP3 push differs.
     Push(Bytes),
+    /// Short ones of those in a row, each after its length as one byte.
+    Pushes(Vec<u8>),
     /// Bytes to send as they are.
     Raw(Bytes),
     /// Keys that the client may have cached have changed; `None` stands for all of them.
@@ -152,10 +154,33 @@ impl ClientHandle {
     }
 
     pub fn send(&self, mail: Mail) {
+        self.add_to_inbox(|inbox| inbox.push(mail));
+    }
+
+    /// Sends a [`Mail::Push`]. Copying a short one costs less than sharing it.
+    pub fn push(&self, message: &Bytes) {
+        const FIRST_CAPACITY: usize = 1024;
+        let Ok(len) = u8::try_from(message.len()) else {
+            return self.send(Mail::Push(message.clone()));
+        };
+        self.add_to_inbox(|inbox| {
+            if !matches!(inbox.last(), Some(Mail::Pushes(_))) {
+                inbox.push(Mail::Pushes(Vec::with_capacity(FIRST_CAPACITY)));
+            }
+            if let Some(Mail::Pushes(pushes)) = inbox.last_mut() {
+                pushes.push(len);
+                pushes.extend_from_slice(message);
+            }
+        });
+    }
+
+    #[inline]
+    fn add_to_inbox(&self, add: impl FnOnce(&mut Vec<Mail>)) {
         let Some((doorbell, slot)) = &self.address else { return };
         let mut inbox = self.inbox.lock();
-        inbox.push(mail);
-        if inbox.len() == 1 {
+        let was_empty = inbox.is_empty();
+        add(&mut inbox);
+        if was_empty {
             self.has_mail.store(true, Release);
             drop(inbox);
             doorbell.ring_for(*slot);

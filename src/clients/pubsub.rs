@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::{ClientHandle, ClientId, Mail};
+use super::{ClientHandle, ClientId};
 use crate::glob;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,9 +78,8 @@ impl PubSub {
                     larder_resp::encode_request(&mut message, [b"message", channel, payload])
                 }
             }
-            message[0] = b'>';
-            let message = Bytes::from(message);
-            subscribers.values().for_each(|client| client.send(Mail::Push(message.clone())));
+            let message = Bytes::from(message).split_off(1);
+            subscribers.values().for_each(|client| client.push(&message));
             subscribers.len()
         };
         audiences(&topics, kind, channel).map(deliver).sum()

@@ -64,11 +64,16 @@ impl Lines {
         Self { address: std::ptr::from_ref(value).addr(), size: size_of_val(value).min(2048) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(self) {
         // Even a prefetch of nothing would walk the page tables.
         if self.size != 0 {
-            (0..self.size).step_by(64).for_each(|at| prefetch((self.address + at) as *const u8));
+            prefetch(self.address as *const u8);
+            if self.size > 64 {
+                (64..self.size)
+                    .step_by(64)
+                    .for_each(|at| prefetch((self.address + at) as *const u8));
+            }
             prefetch((self.address + self.size - 1) as *const u8);
         }
     }

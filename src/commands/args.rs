@@ -106,6 +106,11 @@ impl<'a> Args<'a> {
         Key { bytes: self.get(index), hash: known.unwrap_or_else(|| self.hash_anew(index)) }
     }
 
+    /// The hashes that are known so far.
+    pub fn hashes(&self) -> &'a [Cell<u64>] {
+        self.hashes
+    }
+
     fn hash_anew(&self, index: usize) -> u64 {
         let hash = self.keyspace.key(self.get(index)).hash;
         self.hashes.get(index).inspect(|known| known.set(hash));

@@ -1,5 +1,6 @@
 //! `MULTI`, `EXEC` and `WATCH`.
 
+use std::cell::Cell;
 use std::mem;
 
 use larder_resp::Request;
@@ -34,6 +35,8 @@ pub const FAMILY: Family = Family {
 pub struct Transaction {
     /// The words of all queued commands, one after another.
     words: Request,
+    /// One for each word; see [`Args`].
+    hashes: Vec<Cell<u64>>,
     /// Each command's id, and where its words end.
     commands: Vec<(usize, usize)>,
     /// The flags that any of the commands has, and those that all have.
@@ -46,8 +49,10 @@ pub struct Transaction {
 impl Transaction {
     fn new() -> Self {
         Self {
-            words: Request::default(),
-            commands: Vec::new(),
+            // Room for a usual transaction, which would otherwise grow several times.
+            words: Request::with_capacity(16, 256),
+            hashes: Vec::with_capacity(16),
+            commands: Vec::with_capacity(8),
             any_flags: 0,
             all_flags: !0,
             bytes: 0,
@@ -69,8 +74,9 @@ impl Transaction {
     ) -> impl Iterator<Item = Args<'a>> {
         let mut start = 0;
         self.commands.iter().map(move |&(id, end)| {
-            let spans = &self.words.spans()[mem::replace(&mut start, end)..end];
-            Args::new(&server.keyspace, self.words.bytes(), spans, &[])
+            let words = mem::replace(&mut start, end)..end;
+            let (spans, hashes) = (&self.words.spans()[words.clone()], &self.hashes[words]);
+            Args::new(&server.keyspace, self.words.bytes(), spans, hashes)
                 .calling(&server.commands.all()[id])
         })
     }
@@ -81,11 +87,14 @@ pub(super) fn queue(cx: &mut Context, args: &Args) {
         cx.client.modes.transaction.as_mut().filter(|transaction| !transaction.is_aborted)
     {
         args.words().for_each(|word| transaction.words.push(word));
+        transaction.hashes.extend_from_slice(args.hashes());
+        transaction.hashes.resize(transaction.words.spans().len(), Cell::new(0));
         transaction.commands.push((args.command().id, transaction.words.spans().len()));
         transaction.any_flags |= super::scripting::flags_of(cx.server, args);
         transaction.all_flags &= args.command().flags;
-        transaction.bytes =
-            transaction.words.bytes().len() + size_of_val(transaction.words.spans());
+        transaction.bytes = transaction.words.bytes().len()
+            + size_of_val(transaction.words.spans())
+            + size_of_val(&*transaction.hashes);
     }
     cx.reply.raw(b"+QUEUED\r\n");
 }

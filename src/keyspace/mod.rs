@@ -24,6 +24,7 @@ mod leases;
 mod locks;
 mod lookahead;
 mod notifications;
+mod prefetch;
 mod read;
 mod reclaim;
 mod records;

@@ -11,10 +11,7 @@ use super::shard::{Db, Footprint, Shard};
 use super::{Busy, Item, Key, Keyspace, Offsets};
 use crate::clients::stats::ThreadStats;
 use crate::clients::{ClientId, Outbox};
-use crate::collections::table::Table;
-use crate::collections::{Lines, prefetch};
 use crate::config::Config;
-use crate::types::Value;
 
 /// How a unit treats keys whose time is up.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,6 +41,8 @@ pub struct Unit<'k> {
     pub last_write: Offsets,
     pub outbox: Outbox,
     pub random: fastrand::Rng,
+    /// The buffer of a large request that is running, which a string may keep instead of a copy.
+    pub lent_input: Option<Arc<Vec<u8>>>,
     pub(super) locks: Locks<'k>,
     pub(super) now: u64,
     /// How many changes commands have made through this value, ever.
@@ -71,6 +70,7 @@ impl<'k> Unit<'k> {
             last_write: Offsets::default(),
             outbox: Outbox::default(),
             random: fastrand::Rng::new(),
+            lent_input: None,
             locks: Locks::new(keyspace),
             now: keyspace.refresh_time(),
             changes: 0,
@@ -119,17 +119,16 @@ impl<'k> Unit<'k> {
         self.now = self.keyspace.now.load(SeqCst);
     }
 
-    /// Readies for `units` in a row, which [`end_window`](Self::end_window) must follow. A lone
-    /// worker takes its few shards once for all of them, rather than three times for each.
+    /// A lone worker can take its few shards once for a whole window of units, rather than three
+    /// times for each. Tells whether it did. [`stop_keeping_shards`](Self::stop_keeping_shards)
+    /// must follow.
     #[inline]
-    pub fn begin_window(&mut self, units: usize) {
-        if self.keyspace.shards.len() <= 3 * units && self.keyspace.clients.doorbells.len() == 1 {
-            self.locks.try_keep_all();
-        }
+    pub fn try_keep_shards(&mut self) -> bool {
+        self.keyspace.clients.doorbells.len() == 1 && self.locks.try_keep_all()
     }
 
     #[inline]
-    pub fn end_window(&mut self) {
+    pub fn stop_keeping_shards(&mut self) {
         self.locks.stop_keeping();
     }
 
@@ -243,45 +242,6 @@ impl<'k> Unit<'k> {
         self.lock_all();
         self.now = self.keyspace.clock.unix_millis();
         self.keyspace.now.store(self.now, SeqCst);
-    }
-
-    /// The first of three steps that bring a key into the cache, each best taken for many keys.
-    #[inline]
-    pub fn prefetch_shard(&self, hash: u64) {
-        prefetch(&raw const self.keyspace.shards[self.keyspace.shard_of(hash)]);
-    }
-
-    #[inline]
-    pub fn prefetch_buckets(&self, db: usize, hashes: &[u64]) {
-        self.prefetch_each(db, hashes, Table::bucket_lines);
-    }
-
-    #[inline]
-    pub fn prefetch_entries(&self, db: usize, hashes: &[u64]) {
-        self.prefetch_each(db, hashes, Table::entry_lines);
-    }
-
-    /// All addresses are found before any is prefetched, since taking a lock waits for the page
-    /// walks of earlier prefetches, which would then not overlap.
-    #[inline]
-    fn prefetch_each(
-        &self,
-        db: usize,
-        hashes: &[u64],
-        locate: impl Fn(&Table<Value>, u64) -> Lines,
-    ) {
-        const BATCH: usize = 64;
-        for hashes in hashes.chunks(BATCH) {
-            let mut wanted = [Lines::NONE; BATCH];
-            for (lines, &hash) in wanted.iter_mut().zip(hashes) {
-                let look = |shard: &Shard| {
-                    Some(locate(&shard.db(db)?.data.table, self.keyspace.table_hash(hash)))
-                };
-                *lines =
-                    self.locks.glance(self.keyspace.shard_of(hash), look).unwrap_or(Lines::NONE);
-            }
-            wanted[..hashes.len()].iter().for_each(|lines| lines.prefetch());
-        }
     }
 
     #[inline(always)]

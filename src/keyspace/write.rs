@@ -1,6 +1,8 @@
 //! The one write path. Every change to an entry that a snapshot or the sums must know of passes
 //! through `before_change` and `after_change`, and every change that a client could notice passes through `signal`.
 
+use std::sync::Arc;
+
 use super::item::kind_of;
 use super::shard::Footprint;
 use super::{Event, Item, Key, Lookup, Unit};
@@ -33,12 +35,12 @@ pub(super) enum Payload<'a> {
 
 impl<'a> Payload<'a> {
     #[inline]
-    fn string(bytes: &'a [u8]) -> Self {
+    fn string(bytes: &'a [u8], lent_input: &Option<Arc<Vec<u8>>>) -> Self {
         if bytes.len() <= string::MAX_COPIED {
-            Self::Packed(Type::String, string::WHOLE, bytes)
-        } else {
-            Self::Boxed(Str::from(bytes.to_vec()).into())
+            return Self::Packed(Type::String, string::WHOLE, bytes);
         }
+        let in_place = lent_input.as_ref().and_then(|input| Str::within(input, bytes));
+        Self::Boxed(in_place.unwrap_or_else(|| bytes.to_vec().into()).into())
     }
 
     /// The value's packed form, if that is short enough to live inside an entry.
@@ -70,7 +72,7 @@ impl Unit<'_> {
     /// Stores a string, in place of whatever the key held.
     #[inline]
     pub fn set_string(&mut self, key: Key, bytes: &[u8], expiry: Expiry, event: Event) {
-        self.set(key, Payload::string(bytes), expiry, event);
+        self.set(key, Payload::string(bytes, &self.lent_input), expiry, event);
     }
 
     /// Stores a value, in place of whatever the key held.
@@ -117,7 +119,7 @@ impl Unit<'_> {
         if found.is_none() {
             self.notify(key, Event::NEW);
         }
-        self.put(key, found, Payload::string(new.as_ref()), Expiry::Keep);
+        self.put(key, found, Payload::string(new.as_ref(), &None), Expiry::Keep);
         self.changed(key, event, 1);
         Ok(())
     }

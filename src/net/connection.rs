@@ -32,23 +32,28 @@ impl Connection {
         watch.may_read() && !self.has_read_all && self.session.wants_input()
     }
 
-    /// Reads once, if there may be anything to read.
+    /// Reads once, if there may be anything to read, and gives what the session has yet to see.
     pub fn read<'b>(
         &mut self,
         cx: &mut Context,
         watch: &mut Watch,
-        buffer: &'b mut [u8],
+        buffer: &'b mut Vec<u8>,
     ) -> &'b [u8] {
         if !self.should_read(watch) {
             return &[];
         }
         let was_handshaking = self.stream.tls.as_ref().is_some_and(Layer::is_handshaking);
-        match self.stream.read(watch, buffer) {
-            Ok(len) => {
+        buffer.clear();
+        // What is decrypted may not fit the room that was left for it.
+        let room = self.session.room_for_long_word().filter(|_| self.stream.tls.is_none());
+        let is_in_place = room.is_some();
+        match self.stream.read(watch, room.unwrap_or(buffer)) {
+            Ok(len) if is_in_place => self.session.note_received(cx, len),
+            Ok(_) => {
                 if was_handshaking {
                     self.log_in_by_certificate(cx);
                 }
-                return &buffer[..len];
+                return buffer;
             }
             Err(error)
                 if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}

@@ -6,7 +6,7 @@
 //! It also moves back when its receive ends for any other reason, so that closed and broken
 //! sockets are dealt with in one place. The ring waits for mio's events as well.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::mem;
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
@@ -79,20 +79,26 @@ impl Watch {
         !self.arrived.is_empty() || (self.socket_may_have_input && !self.is_on_ring())
     }
 
-    /// Reads once, which [`may_read`](Self::may_read) must allow. The end of the input is an error.
+    /// Reads once into the spare capacity of `buffer`, which [`may_read`](Self::may_read) must
+    /// allow. The end of the input is an error.
     #[inline]
-    pub fn read(&mut self, mut socket: &Socket, buffer: &mut [u8]) -> io::Result<usize> {
+    pub fn read(&mut self, socket: &Socket, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        let room = buffer.capacity() - buffer.len();
         if !self.arrived.is_empty() {
-            let len = self.arrived.as_slice().read(buffer)?;
-            self.arrived = self.arrived[len..].to_vec();
+            let (taken, rest) = self.arrived.split_at(room.min(self.arrived.len()));
+            buffer.extend_from_slice(taken);
+            let len = taken.len();
+            self.arrived = rest.to_vec();
             return Ok(len);
         }
-        let outcome = socket.read(buffer);
+        let outcome = socket.recv(buffer.spare_capacity_mut());
         match outcome {
             Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
             Ok(len) => {
+                // SAFETY: `recv` has written this many bytes of the spare capacity.
+                unsafe { buffer.set_len(buffer.len() + len) };
                 // A short read has drained the socket, which saves asking again.
-                self.socket_may_have_input = len == buffer.len() || self.is_hanging_up;
+                self.socket_may_have_input = len == room || self.is_hanging_up;
                 if let Reader::Worker { probation } = &mut self.reader {
                     let is_short = len <= BULK_BYTES / 2;
                     *probation =

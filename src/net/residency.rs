@@ -2,11 +2,12 @@
 
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crate::commands::Context;
 use crate::keyspace::Compaction;
-use crate::system::{self, HugePagePass};
+use crate::system;
 
 /// Waste below this share of the data, plus a fixed allowance, is left alone.
 const TOLERATED_SHARE: usize = 16;
@@ -33,7 +34,7 @@ pub(super) struct Residency {
     waste_before_pass: Option<usize>,
     /// Waste that passes cannot remove, such as client buffers and large collections' spare room.
     stubborn_bytes: usize,
-    huge_pages: HugePagePass,
+    huge_page_pass: Option<JoinHandle<()>>,
     resident_at_huge_pass: usize,
     resident_at_check: usize,
 }
@@ -49,7 +50,7 @@ impl Residency {
             compaction: None,
             waste_before_pass: None,
             stubborn_bytes: 0,
-            huge_pages: HugePagePass::default(),
+            huge_page_pass: None,
             resident_at_huge_pass: 0,
             resident_at_check: 0,
         }
@@ -87,20 +88,21 @@ impl Residency {
         if mem::replace(&mut self.was_wasteful, is_wasteful) && is_wasteful {
             (self.compaction, self.waste_before_pass) = (Some(Compaction::default()), Some(waste));
         }
-        // A virtual machine can take tens of milliseconds to supply a huge page, so none is asked
-        // for while the data is being loaded.
+        // Huge pages are dear to come by, so none is asked for while the data is being loaded.
         let is_settled =
             resident < mem::replace(&mut self.resident_at_check, resident) + SETTLED_GROWTH_BYTES;
         if is_settled
             && used > HUGE_PAGES_FROM_BYTES
             && resident.abs_diff(self.resident_at_huge_pass) > used / 64
-            && self.huge_pages.is_done()
+            && self.huge_page_pass.as_ref().is_none_or(JoinHandle::is_finished)
         {
-            (self.huge_pages, self.resident_at_huge_pass) = (HugePagePass::start(), resident);
+            let thread = thread::Builder::new().name("larder-pages".into());
+            self.huge_page_pass = thread.spawn(system::gather_huge_pages).ok();
+            self.resident_at_huge_pass = resident;
         }
     }
 
-    /// Goes on with the passes until `stop`, and tells whether there is more to do.
+    /// Goes on with compaction until `stop`, and tells whether there is more to do.
     pub fn run_slice(&mut self, cx: &mut Context, stop: Instant) -> bool {
         while Instant::now() < stop {
             match self.compaction.as_mut().map(|pass| cx.db.compact(pass)) {
@@ -109,7 +111,6 @@ impl Residency {
                     (self.compaction, self.releasing_rounds, self.next_check) =
                         (None, 3, stop + CHECK_INTERVAL)
                 }
-                None if self.huge_pages.step() => {}
                 Some(Err(_)) | None => return false,
             }
         }

@@ -57,9 +57,9 @@ impl Stream {
         })
     }
 
-    /// Reads once. The end of the input is an error.
+    /// Reads once, and adds that to `buffer`. The end of the input is an error.
     #[inline]
-    pub fn read(&mut self, watch: &mut Watch, buffer: &mut [u8]) -> io::Result<usize> {
+    pub fn read(&mut self, watch: &mut Watch, buffer: &mut Vec<u8>) -> io::Result<usize> {
         match &mut self.tls {
             Some(tls) => tls.read(|encrypted| watch.read(&self.socket, encrypted), buffer),
             None => watch.read(&self.socket, buffer),

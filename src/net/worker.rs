@@ -112,9 +112,14 @@ pub fn run_worker(server: &Instance, network: &Network, seed: WorkerSeed) {
         doorbell: seed.doorbell,
         state: RefCell::new(state),
     };
-    let serve_others =
-        || worker.turn(&mut Executor::new(server), &mut vec![0; READ_BUFFER_BYTES], Duration::ZERO);
-    let (mut executor, mut buffer) = (Executor::new(server), vec![0; READ_BUFFER_BYTES]);
+    let serve_others = || {
+        worker.turn(
+            &mut Executor::new(server),
+            &mut Vec::with_capacity(READ_BUFFER_BYTES),
+            Duration::ZERO,
+        )
+    };
+    let (mut executor, mut buffer) = (Executor::new(server), Vec::with_capacity(READ_BUFFER_BYTES));
     executor.cx.serve_others = Some(&serve_others);
     let mut upkeep = Upkeep::new(&worker);
     while !server.is_stopping() {
@@ -126,7 +131,7 @@ pub fn run_worker(server: &Instance, network: &Network, seed: WorkerSeed) {
 
 impl Worker<'_> {
     /// Waits for at most `longest_sleep`, and then gives each connection that has work one share.
-    fn turn(&self, executor: &mut Executor, buffer: &mut [u8], longest_sleep: Duration) {
+    fn turn(&self, executor: &mut Executor, buffer: &mut Vec<u8>, longest_sleep: Duration) {
         self.gather(&mut executor.cx, longest_sleep);
         self.send_released(executor);
         self.accept(&executor.cx);
@@ -214,7 +219,7 @@ impl Worker<'_> {
     }
 
     /// Reads from a connection, and runs it now or once its key has been prefetched.
-    fn start(&self, slot: usize, executor: &mut Executor, buffer: &mut [u8]) {
+    fn start(&self, slot: usize, executor: &mut Executor, buffer: &mut Vec<u8>) {
         if let Some(slot) = self.state.borrow_mut().slots.get_mut(slot) {
             slot.is_queued = false;
         }
@@ -226,13 +231,13 @@ impl Worker<'_> {
             executor.cx.db.stats.add(Stat::RingReads, 1);
         }
         if let Some(&(_, Some((db, hash)))) = state.warming.back() {
-            executor.cx.db.prefetch_entries(db, &[hash]);
+            executor.cx.db.prefetch_entry(db, hash);
         }
         if (1..LONE_REQUEST_BYTES).contains(&received.len())
             && !(state.queue.is_empty() && state.warming.is_empty())
         {
             let wanted = connection.session.accept(executor, received);
-            wanted.inspect(|&(db, hash)| executor.cx.db.prefetch_buckets(db, &[hash]));
+            wanted.inspect(|&(db, hash)| executor.cx.db.prefetch_bucket(db, hash));
             state.slots[slot].connection = Some(connection);
             state.warming.push_back((slot, wanted));
         } else {

@@ -53,7 +53,7 @@ impl Session {
         } else {
             MAX_UNAUTHENTICATED_BYTES
         };
-        if self.input.len() - self.input_start + queued > limit && !self.client.is_closing {
+        if self.input.unread().len() + queued > limit && !self.client.is_closing {
             self.kill(cx, Stat::InputLimitDisconnections, "query buffer");
         }
     }

@@ -1,5 +1,6 @@
 //! One client as a state machine without I/O: bytes in, bytes out.
 
+mod input;
 mod limits;
 mod window;
 
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 use larder_resp::{Mark, Reply, ReplyParser, RequestParser, Value};
 
+use self::input::Input;
 use self::window::Window;
 use crate::clients::ClientHandle;
 use crate::clients::stats::Stat;
@@ -42,9 +44,7 @@ impl<'s> Executor<'s> {
 pub struct Session {
     client: Box<Client>,
     parser: RequestParser,
-    /// Received but not yet run, from `input_start` on. An idle session holds no buffer.
-    input: Vec<u8>,
-    input_start: usize,
+    input: Input,
     /// Whether `input` may hold a whole request.
     has_backlog: bool,
     output: Reply,
@@ -61,8 +61,7 @@ impl Session {
             last_active: handle.connected_at,
             client: Box::new(Client::new(handle)),
             parser: RequestParser::default(),
-            input: Vec::new(),
-            input_start: 0,
+            input: Input::default(),
             has_backlog: false,
             output: Reply::default(),
             over_soft_limit_since: None,
@@ -75,7 +74,15 @@ impl Session {
         session
     }
 
-    fn note_received(&mut self, cx: &Context, bytes: usize) {
+    /// The session's own buffer, if the next read should go straight into its spare capacity.
+    /// [`note_received`](Self::note_received) must follow.
+    #[inline]
+    pub fn room_for_long_word(&mut self) -> Option<&mut Vec<u8>> {
+        self.input.room_for_long_word()
+    }
+
+    pub fn note_received(&mut self, cx: &Context, bytes: usize) {
+        self.has_backlog = true;
         self.total_received += bytes as u64;
         self.total_reads += 1;
         self.last_active = cx.db.now();
@@ -87,8 +94,7 @@ impl Session {
     /// will probably need, so that the worker can prefetch across clients.
     pub fn accept(&mut self, executor: &mut Executor, received: &[u8]) -> Option<(usize, u64)> {
         self.note_received(&executor.cx, received.len());
-        self.input.extend_from_slice(received);
-        self.has_backlog = true;
+        self.input.extend(received);
         Some((self.client.db, executor.window.first_hash(&executor.cx, received)?))
     }
 
@@ -99,7 +105,6 @@ impl Session {
         if !received.is_empty() {
             self.note_received(&executor.cx, received.len());
             self.last_active = now;
-            self.has_backlog = true;
         }
         if self.output.capacity() == 0
             && let Some(mut spare) = executor.spare_buffers.pop()
@@ -113,20 +118,19 @@ impl Session {
         executor.cx.deliver_mail();
         executor.cx.poll_wait(now);
         let start = executor.cx.reply.limit_growth(max_growth);
-        if self.input.is_empty() {
-            let consumed = self.run_requests(executor, received, output_room);
-            self.input.extend_from_slice(&received[consumed..]);
+        let (Executor { cx, window, .. }, mut input) = (&mut *executor, mem::take(&mut self.input));
+        let mut rest = &[][..];
+        if input.unread().is_empty() {
+            rest = &received[self.run_requests(cx, window, received, output_room)..];
         } else {
-            let mut input = mem::take(&mut self.input);
-            input.extend_from_slice(received);
-            self.check_whole_input(&executor.cx, input.len() - self.input_start);
-            self.input_start +=
-                self.run_requests(executor, &input[self.input_start..], output_room);
-            if self.input_start > input.len() / 2 {
-                input = input[mem::take(&mut self.input_start)..].to_vec();
-            }
-            self.input = input;
+            input.extend(received);
+            self.check_whole_input(cx, input.unread().len());
+            input.consume(cx, |cx, unread| self.run_requests(cx, window, unread, output_room));
         }
+        let unread = if rest.is_empty() { input.unread() } else { rest };
+        let word = self.parser.awaited_word(unread, window::limits(cx));
+        input.extend_toward(rest, word);
+        self.input = input;
         let has_overflowed = executor.cx.reply.end_limit(start);
         executor.cx.deliver_mail();
         executor.cx.db.report_memory();
@@ -137,8 +141,13 @@ impl Session {
         }
     }
 
-    fn run_requests(&mut self, executor: &mut Executor, input: &[u8], output_room: usize) -> usize {
-        let Executor { cx, window, .. } = executor;
+    fn run_requests<'s>(
+        &mut self,
+        cx: &mut Context<'s>,
+        window: &mut Window<'s>,
+        input: &[u8],
+        output_room: usize,
+    ) -> usize {
         let may_go_on = |cx: &Context| {
             let client = &cx.client;
             client.wait.is_none()
@@ -192,7 +201,7 @@ impl Session {
         self.client.describe(profile);
         profile.protocol = self.output.protocol;
         profile.last_active = self.last_active;
-        profile.input_bytes = self.input.len() - self.input_start;
+        profile.input_bytes = self.input.unread().len();
         profile.input_capacity = self.input.capacity();
         profile.output_bytes = self.output.len();
         (profile.total_received, profile.total_sent, profile.total_reads) =

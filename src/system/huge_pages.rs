@@ -1,51 +1,34 @@
 //! Huge pages make lookups in a large keyspace about a sixth faster. Taking them on first touch
 //! would leave megabytes resident and unused, so ranges get them only once they are full.
 
-use std::ops::Range;
-
 const HUGE_PAGE: usize = 2 << 20;
 
 /// Smaller mappings are stacks and the like, and not the allocator's.
 const MIN_MAPPING: usize = 32 << 20;
 
-/// One pass over the process's heap.
-#[derive(Default)]
-pub struct HugePagePass {
-    mappings: Vec<Range<usize>>,
-}
+/// About a tenth of a core that a worker wants too, which is less than huge pages gain.
+#[cfg(target_os = "linux")]
+const NICENESS: libc::c_int = 10;
 
-impl HugePagePass {
-    /// Has nothing to do on a system without Linux's /proc.
-    pub fn start() -> Self {
-        let heap_range = |line: &str| {
-            let (range, _) = line.trim_end().split_once(" rw-p 00000000 00:00 0")?;
-            let (start, end) = range.split_once('-')?;
-            let [start, end] =
-                [start, end].map(|address| usize::from_str_radix(address, 16).unwrap_or(0));
-            Some(start.next_multiple_of(HUGE_PAGE)..end / HUGE_PAGE * HUGE_PAGE)
-                .filter(|range| range.len() >= MIN_MAPPING)
-        };
-        Self {
-            mappings: std::fs::read_to_string("/proc/self/maps")
-                .unwrap_or_default()
-                .lines()
-                .filter_map(heap_range)
-                .collect(),
-        }
-    }
-
-    pub fn is_done(&self) -> bool {
-        self.mappings.is_empty()
-    }
-
-    /// Deals with the next 2 MB, and tells whether there was any.
-    pub fn step(&mut self) -> bool {
-        self.mappings.pop_if(|mapping| mapping.start == mapping.end);
-        let Some(mapping) = self.mappings.last_mut() else { return false };
-        collapse_if_full(mapping.start);
-        mapping.start += HUGE_PAGE;
-        true
-    }
+/// Makes one pass over the process's heap. A virtual machine can take tens of milliseconds to
+/// supply each huge page, so it needs a thread of its own. Does nothing on a system without Linux's /proc.
+pub fn gather_huge_pages() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: it takes no pointer. On Linux it applies to this thread alone.
+    unsafe {
+        libc::setpriority(libc::PRIO_PROCESS, 0, NICENESS)
+    };
+    let heap_range = |line: &str| {
+        let (range, _) = line.trim_end().split_once(" rw-p 00000000 00:00 0")?;
+        let (start, end) = range.split_once('-')?;
+        let [start, end] =
+            [start, end].map(|address| usize::from_str_radix(address, 16).unwrap_or(0));
+        Some(start.next_multiple_of(HUGE_PAGE)..end / HUGE_PAGE * HUGE_PAGE)
+            .filter(|range| range.len() >= MIN_MAPPING)
+    };
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    let ranges = maps.lines().filter_map(heap_range);
+    ranges.flat_map(|range| range.step_by(HUGE_PAGE)).for_each(collapse_if_full);
 }
 
 #[cfg(target_os = "linux")]

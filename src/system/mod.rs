@@ -6,7 +6,7 @@ mod huge_pages;
 use std::time::Duration;
 
 pub use allocator::{Allocator, FreshPages, fresh_pages, offer_allocator, release_free_memory};
-pub use huge_pages::HugePagePass;
+pub use huge_pages::gather_huge_pages;
 
 fn configured(name: libc::c_int) -> usize {
     // SAFETY: `sysconf` only reads its argument.

@@ -1,6 +1,6 @@
 //! Strings, which bitmaps and HyperLogLogs also are.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -21,8 +21,13 @@ const MAX_COPIED_FOR_EDITS: usize = super::MAX_INLINE;
 
 #[derive(Clone)]
 pub enum Str {
-    Short { form: Form, bytes: Vec<u8> },
+    Short {
+        form: Form,
+        bytes: Vec<u8>,
+    },
     Shared(Arc<Vec<u8>>),
+    /// Most of the buffer that its request was read into.
+    Received(Arc<Vec<u8>>, Range<usize>),
 }
 
 impl Default for Str {
@@ -45,7 +50,15 @@ impl Deref for Str {
         match self {
             Self::Short { bytes, .. } => bytes,
             Self::Shared(bytes) => bytes,
+            Self::Received(buffer, range) => &buffer[range.clone()],
         }
+    }
+}
+
+impl AsRef<[u8]> for Str {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        self
     }
 }
 
@@ -53,6 +66,14 @@ impl Str {
     /// A string that was built byte by byte, which Redis never calls `int` or `embstr`.
     pub fn edited(bytes: Vec<u8>) -> Self {
         Self::unpack(EDITED, bytes)
+    }
+
+    /// A long string that keeps `buffer`, if `bytes` lie in it and nearly fill it.
+    pub fn within(buffer: &Arc<Vec<u8>>, bytes: &[u8]) -> Option<Self> {
+        let start = buffer.element_offset(bytes.first()?)?;
+        let is_most =
+            bytes.len() > MAX_COPIED && buffer.capacity() - bytes.len() <= bytes.len() / 32;
+        is_most.then(|| Self::Received(buffer.clone(), start..start + bytes.len()))
     }
 
     /// The bytes for editing, with room for `len` of them. Growing past `len` wastes memory.
@@ -66,6 +87,10 @@ impl Str {
         let bytes = match self {
             Self::Short { bytes, .. } => bytes,
             Self::Shared(bytes) => Arc::make_mut(bytes),
+            Self::Received(..) => {
+                *self = Self::Shared(Arc::new(self.to_vec()));
+                return self.edit(len);
+            }
         };
         if len > bytes.capacity() {
             bytes.reserve_exact(allocated(len.max(bytes.len() + bytes.len() / 4)) - bytes.len());
@@ -84,20 +109,8 @@ impl Str {
 
     /// The bytes by reference, if they are long enough to be worth it.
     pub fn share(&self) -> Option<Bytes> {
-        struct Owner(Arc<Vec<u8>>);
-
-        impl AsRef<[u8]> for Owner {
-            fn as_ref(&self) -> &[u8] {
-                &self.0
-            }
-        }
-
-        match self {
-            Self::Shared(bytes) if bytes.len() > MAX_COPIED => {
-                Some(Bytes::from_owner(Owner(bytes.clone())))
-            }
-            _ => None,
-        }
+        let is_long = !matches!(self, Self::Short { .. }) && self.len() > MAX_COPIED;
+        is_long.then(|| Bytes::from_owner(self.clone()))
     }
 
     /// The name that Redis gives the encoding, which depends on the length of the key as well.
@@ -113,7 +126,7 @@ impl Stored for Str {
     fn packed(&self) -> Option<(Form, &[u8])> {
         match self {
             Self::Short { form, bytes } => Some((*form, bytes)),
-            Self::Shared(_) => None,
+            Self::Shared(_) | Self::Received(..) => None,
         }
     }
 
@@ -132,7 +145,7 @@ impl Stored for Str {
     fn heap_bytes(&self) -> usize {
         match self {
             Self::Short { bytes, .. } => allocated(bytes.capacity()),
-            Self::Shared(bytes) => {
+            Self::Shared(bytes) | Self::Received(bytes, _) => {
                 allocated(bytes.capacity()) + allocated(size_of::<(usize, usize, Vec<u8>)>())
             }
         }

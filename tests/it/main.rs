@@ -12,6 +12,7 @@ mod insight;
 mod layers;
 mod limits;
 mod linearizability;
+mod loops;
 mod memory_limit;
 mod persistence;
 mod replication;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use rustls::crypto::ring::default_provider;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use socket2::SockRef;
 
@@ -59,8 +60,10 @@ impl Transport {
                 std::fs::write(dir.join("key.pem"), identity.signing_key.serialize_pem())?;
                 let (mut roots, address) = (RootCertStore::empty(), free_address()?);
                 roots.add(identity.cert.der().clone())?;
-                let config =
-                    ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+                let config = ClientConfig::builder_with_provider(default_provider().into())
+                    .with_safe_default_protocol_versions()?
+                    .with_root_certificates(roots)
+                    .with_no_client_auth();
                 let directives = vec![
                     ("tls-port", address.port().to_string()),
                     ("tls-cert-file", path_of("cert.pem")),

@@ -100,6 +100,10 @@ impl Segment {
     }
 }
 
+fn slots_of<'b>(buckets: impl IntoIterator<Item = &'b Buckets<AddressBucket>>) -> isize {
+    buckets.into_iter().map(|buckets| buckets.slots() as isize).sum()
+}
+
 /// Where an entry is, until the next insertion or removal.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Position(NonZero<u64>);
@@ -191,7 +195,7 @@ impl<V> Table<V> {
         let found = self
             .locate(hash)
             .and_then(|(_, placed)| placed.segment.buckets.find(placed.tag(hash), |_| true));
-        found.map_or(Lines::NONE, |(_, address)| Lines::starting_at(address.0 as usize))
+        found.map_or(Lines::NONE, |(_, address)| Lines::starting_at(address.pointer().addr().get()))
     }
 
     #[inline(always)]
@@ -264,7 +268,7 @@ impl<V> Table<V> {
         hash_of: impl Fn(&[u8]) -> u64,
     ) -> Position {
         match self.locate(hash) {
-            None => self.restructure(|_| {}),
+            None => self.restructure(|_| 0),
             Some((number, placed)) if placed.segment.buckets.len() == SPLIT_AT => {
                 self.split(number, hash_of)
             }
@@ -312,15 +316,19 @@ impl<V> Table<V> {
     }
 
     /// Runs a change to the directory, which it creates if need be, and counts memory anew.
+    /// `change` tells by how many slots the segments have grown.
     #[cold]
-    fn restructure(&mut self, change: impl FnOnce(&mut Directory<Segment>)) {
+    fn restructure(&mut self, change: impl FnOnce(&mut Directory<Segment>) -> isize) {
         let directory = self.directory.get_or_insert_with(|| {
-            Directory::new(Segment { buckets: Buckets::default(), earliest: NEVER })
+            let buckets = Buckets::default();
+            self.heap_bytes = buckets.slots() * 8;
+            let directory = Directory::new(Segment { buckets, earliest: NEVER });
+            self.heap_bytes += directory.heap_bytes();
+            directory
         });
-        change(directory);
-        let slots: usize =
-            directory.segments().iter().map(|placed| placed.segment.buckets.slots()).sum();
-        self.heap_bytes = directory.heap_bytes() + slots * 8;
+        self.heap_bytes -= directory.heap_bytes();
+        let slots = change(directory);
+        self.heap_bytes = (self.heap_bytes + directory.heap_bytes()).wrapping_add_signed(slots * 8);
     }
 
     /// Gives an empty table the segments that `len` entries need, so that none has to split.
@@ -332,17 +340,21 @@ impl<V> Table<V> {
         let count = (len + len / 16).div_ceil(SPLIT_AT).next_power_of_two();
         let segment = || Segment { buckets: Buckets::with_capacity(len / count), earliest: NEVER };
         self.restructure(|directory| {
+            let before =
+                slots_of(directory.segments().iter().map(|placed| &placed.segment.buckets));
             while directory.segments().len() < count {
                 (0..directory.segments().len())
                     .for_each(|number| directory.split(number, |_, _| segment()));
             }
             directory.segments_mut()[0].segment = segment();
+            slots_of(directory.segments().iter().map(|placed| &placed.segment.buckets)) - before
         });
     }
 
     #[cold]
     fn split(&mut self, number: usize, hash_of: impl Fn(&[u8]) -> u64) {
         self.restructure(|directory| {
+            let mut growth = 0;
             directory.split(number, |segment, split| {
                 segment.prefetch_entries(|_| true);
                 let mut halves = [(); 2].map(|()| Buckets::with_capacity(SPLIT_AT / 2));
@@ -353,10 +365,12 @@ impl<V> Table<V> {
                     ));
                     halves[half].insert(tag, address);
                 }
+                growth = slots_of(&halves) - slots_of([&segment.buckets]);
                 let [lower, upper] = halves;
                 segment.buckets = lower;
                 Segment { buckets: upper, earliest: segment.earliest }
             });
+            growth
         });
     }
 
@@ -369,6 +383,7 @@ impl<V> Table<V> {
             return;
         };
         self.restructure(|directory| {
+            let mut growth = 0;
             directory.merge(number, |lower, upper| {
                 let mut merged = Buckets::with_capacity(len);
                 for (half, buckets) in [&lower.buckets, &upper.buckets].into_iter().enumerate() {
@@ -376,8 +391,10 @@ impl<V> Table<V> {
                         _ = merged.insert(merged_tag(half, tag), address)
                     });
                 }
+                growth = slots_of([&merged]) - slots_of([&lower.buckets, &upper.buckets]);
                 *lower = Segment { buckets: merged, earliest: lower.earliest.min(upper.earliest) };
             });
+            growth
         });
     }
 }

@@ -26,7 +26,13 @@ impl Report {
     }
 
     pub fn field(&mut self, name: impl Display, value: impl Display) {
-        let _ = write!(self.0, "{name}:{}\r\n", value.to_string().replace(['\r', '\n'], " "));
+        let start = self.0.len();
+        let _ = write!(self.0, "{name}:{value}");
+        if self.0.as_bytes()[start..].iter().any(|byte| matches!(byte, b'\r' | b'\n')) {
+            let line = self.0.split_off(start).replace(['\r', '\n'], " ");
+            self.0 += &line;
+        }
+        self.0 += "\r\n";
     }
 
     /// A size, and beside it the same for people.
@@ -70,7 +76,7 @@ fn info(cx: &mut Context, args: &mut Args) -> Outcome {
     let asked = args.rest();
     let is_asked =
         |name: &str| asked.clone().any(|word| word.eq_ignore_ascii_case(name.as_bytes()));
-    let mut report = Report::default();
+    let mut report = Report(String::with_capacity(8192));
     for &(title, is_default, write) in SECTIONS {
         if is_asked(title)
             || is_asked("all")

@@ -6,6 +6,7 @@ use crate::clients::Mail;
 use crate::commands::Context;
 use crate::commands::client_state::Replies;
 use crate::commands::error::DEMOTED;
+use crate::types::string::MAX_COPIED;
 
 impl Context<'_> {
     #[inline]
@@ -19,8 +20,18 @@ impl Context<'_> {
         match mail {
             _ if self.client.is_closing => {}
             Mail::Push(message) => {
-                self.reply.raw(if self.reply.is_resp3() { b">" } else { b"*" });
-                self.reply.raw(&message[1..]);
+                self.reply.push_marker();
+                match message.len() {
+                    ..=MAX_COPIED => self.reply.raw(&message),
+                    _ => self.reply.shared(message),
+                }
+            }
+            Mail::Pushes(pushes) => {
+                let mut rest = &pushes[..];
+                while let Some(&len) = rest.split_off_first() {
+                    self.reply.push_marker();
+                    self.reply.raw(rest.split_off(..usize::from(len)).expect("a push is whole"));
+                }
             }
             Mail::Raw(bytes) => self.reply.raw(&bytes),
             Mail::Invalidate(keys) => self.write_invalidation(keys),

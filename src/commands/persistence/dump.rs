@@ -2,6 +2,7 @@
 
 use crate::commands::prelude::*;
 use crate::persist::rdb::payload::{self, Refusal};
+use crate::types::string::MAX_COPIED;
 
 const RESTORE_SYNTAX: &str =
     "key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]";
@@ -29,7 +30,10 @@ pub const FAMILY: Family = Family {
 
 fn dump(cx: &mut Context, args: &mut Args) -> Outcome {
     match cx.db.lookup(args.key()?, Lookup::Read) {
-        Some(item) => cx.reply.shared_bulk(payload::dump(&item.value(), &cx.config).into()),
+        Some(item) => match payload::dump(&item.value(), &cx.config) {
+            payload if payload.len() > MAX_COPIED => cx.reply.shared_bulk(payload.into()),
+            payload => cx.reply.bulk(payload),
+        },
         None => cx.reply.null(),
     }
     Ok(())

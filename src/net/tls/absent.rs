@@ -31,8 +31,8 @@ impl Acceptor {
 impl Layer {
     pub fn read(
         &mut self,
-        _: impl FnOnce(&mut [u8]) -> io::Result<usize>,
-        _: &mut [u8],
+        _: impl FnOnce(&mut Vec<u8>) -> io::Result<usize>,
+        _: &mut Vec<u8>,
     ) -> io::Result<usize> {
         match *self {}
     }

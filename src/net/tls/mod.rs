@@ -3,7 +3,7 @@
 mod client;
 mod settings;
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, Read, Write};
 use std::sync::Arc;
 
 use rustls::{ServerConfig, ServerConnection};
@@ -35,25 +35,23 @@ impl Acceptor {
 pub struct Layer(Box<ServerConnection>);
 
 impl Layer {
-    /// Decrypts what one call of `receive` gives, and tells the length of the plain text.
+    /// Decrypts what one call of `receive` gives, adds that to `plain`, and tells its length.
     pub fn read(
         &mut self,
-        receive: impl FnOnce(&mut [u8]) -> io::Result<usize>,
-        plain: &mut [u8],
+        receive: impl FnOnce(&mut Vec<u8>) -> io::Result<usize>,
+        plain: &mut Vec<u8>,
     ) -> io::Result<usize> {
-        let mut encrypted = [0; READ_BYTES];
-        let received = receive(&mut encrypted)?;
-        let (mut rest, mut len) = (&encrypted[..received], 0);
+        let (mut encrypted, start) = (Vec::with_capacity(READ_BYTES), plain.len());
+        receive(&mut encrypted)?;
+        let mut rest = &encrypted[..];
         // After the peer's closing alert, nothing more is taken.
         while !rest.is_empty() && self.0.read_tls(&mut rest)? > 0 {
             let state = self.0.process_new_packets().map_err(io::Error::other)?;
-            let added = state.plaintext_bytes_to_read();
-            self.0
-                .reader()
-                .read_exact(plain.get_mut(len..len + added).ok_or(ErrorKind::InvalidData)?)?;
-            len += added;
+            let len = plain.len();
+            plain.resize(len + state.plaintext_bytes_to_read(), 0);
+            self.0.reader().read_exact(&mut plain[len..])?;
         }
-        Ok(len)
+        Ok(plain.len() - start)
     }
 
     /// Encrypts as much as there is room for, and tells how much that was.

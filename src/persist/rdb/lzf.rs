@@ -9,20 +9,21 @@ const MAX_DISTANCE: usize = 1 << 13;
 const MAX_MATCH: usize = 7 + 255 + 2;
 /// The longest match takes three bytes.
 const MAX_RATIO: usize = MAX_MATCH / 3;
-const TABLE_BITS: u32 = 12;
+const MAX_TABLE_BITS: u32 = 12;
 
 /// Where each hash of four bytes was last seen.
 ///
 /// Positions count on across inputs, so those left by earlier ones are out of reach and the table
 /// needs no clearing, which would cost more than compressing a short string.
 pub struct Compressor {
-    seen: Box<[u32; 1 << TABLE_BITS]>,
+    /// Only as long as the longest input so far can use.
+    seen: Vec<u32>,
     origin: u32,
 }
 
 impl Default for Compressor {
     fn default() -> Self {
-        Self { seen: Box::new([0; _]), origin: 1 }
+        Self { seen: Vec::new(), origin: 1 }
     }
 }
 
@@ -32,9 +33,11 @@ impl Compressor {
         let origin = self.origin;
         self.origin = origin.wrapping_add(input.len() as u32);
         out.clear();
+        let bits = input.len().next_power_of_two().ilog2().clamp(1, MAX_TABLE_BITS);
+        self.seen.resize(self.seen.len().max(1 << bits), 0);
         let (mut at, mut literals_from) = (0, 0);
         while let Some(word) = input.get(at..).and_then(<[u8]>::first_chunk::<4>) {
-            let hash = u32::from_le_bytes(*word).wrapping_mul(0x9E37_79B1) >> (32 - TABLE_BITS);
+            let hash = u32::from_le_bytes(*word).wrapping_mul(0x9E37_79B1) >> (32 - bits);
             let position = origin.wrapping_add(at as u32);
             let last = std::mem::replace(&mut self.seen[hash as usize], position);
             let distance = position.wrapping_sub(last) as usize;

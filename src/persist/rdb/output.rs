@@ -21,7 +21,7 @@ pub struct Output {
 impl Output {
     pub fn new(compress: bool) -> Self {
         let compressor = compress.then(Compressor::default);
-        Self { bytes: Vec::new(), drain: None, compressor, compressed: Vec::new() }
+        Self { bytes: Vec::with_capacity(128), drain: None, compressor, compressed: Vec::new() }
     }
 
     #[inline]

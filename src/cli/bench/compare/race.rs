@@ -80,7 +80,10 @@ impl<'a> Racer<'a> {
             bench.tell(format!("{}: filling {}", workload.name, program.name));
             Racer::prepare(bench, workload, shape, program).context(program.name.clone())
         };
-        bench.programs.iter().map(prepare).collect()
+        let racers = bench.programs.iter().map(prepare).collect::<Result<Vec<_>>>()?;
+        // They share a core, so what one has left to do after filling would slow the others.
+        racers.iter().for_each(|racer| racer.process.await_rest());
+        Ok(racers)
     }
 
     fn prepare(
