@@ -137,10 +137,9 @@ impl<'k> Locks<'k> {
     }
 
     /// Holds every shard until [`stop_keeping`](Self::stop_keeping), if none is taken.
-    pub fn try_keep_all(&mut self) -> bool {
+    pub fn try_keep_all(&mut self) {
         self.keeps_all = (0..self.guards.len()).all(|shard| self.try_lock(shard));
         self.release();
-        self.keeps_all
     }
 
     #[inline]

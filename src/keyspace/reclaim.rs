@@ -57,6 +57,7 @@ impl Reclaimer {
         let (sender, receiver) = channel::unbounded::<Garbage>();
         let counts = self.counts.clone();
         let reclaim = move || {
+            crate::system::give_way(0);
             for (garbage, objects) in receiver {
                 drop(garbage);
                 // Giving back gigabytes takes milliseconds, which no worker should spend.

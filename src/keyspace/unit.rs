@@ -119,12 +119,13 @@ impl<'k> Unit<'k> {
         self.now = self.keyspace.now.load(SeqCst);
     }
 
-    /// A lone worker can take its few shards once for a whole window of units, rather than three
-    /// times for each. Tells whether it did. [`stop_keeping_shards`](Self::stop_keeping_shards)
-    /// must follow.
+    /// Readies for `units` in a row, which [`stop_keeping_shards`](Self::stop_keeping_shards) must
+    /// follow. A lone worker takes its few shards once for all, rather than three times for each.
     #[inline]
-    pub fn try_keep_shards(&mut self) -> bool {
-        self.keyspace.clients.doorbells.len() == 1 && self.locks.try_keep_all()
+    pub fn keep_shards_for(&mut self, units: usize) {
+        if self.keyspace.shards.len() <= 3 * units && self.keyspace.clients.doorbells.len() == 1 {
+            self.locks.try_keep_all();
+        }
     }
 
     #[inline]
@@ -173,15 +174,15 @@ impl<'k> Unit<'k> {
     fn settle(&mut self, keys: &[Key]) -> Result<(), Busy> {
         self.now = self.keyspace.now.load(SeqCst);
         let roamer_time = self.keyspace.roamer_time.load(SeqCst);
-        let needs_roaming = |key: &Key| {
+        for &key in keys {
             let shard =
                 self.locks.held(self.keyspace.shard_of(key.hash)).expect("the key is locked");
-            (shard.wide_waiters > 0 || roamer_time < self.now)
-                && self.must_roam_for(shard, *key, roamer_time)
-        };
-        if keys.iter().any(needs_roaming) {
-            self.locks.release();
-            return self.roam();
+            if (shard.wide_waiters > 0 || roamer_time < self.now)
+                && self.must_roam_for(shard, key, roamer_time)
+            {
+                self.locks.release();
+                return self.roam();
+            }
         }
         Ok(())
     }

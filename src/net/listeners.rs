@@ -13,7 +13,7 @@ use mio::{Interest, Registry, Token};
 use parking_lot::Mutex;
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use super::stream::Stream;
+use super::stream::{Stream, set_tcp_options};
 use super::tls::Acceptor;
 use crate::config::{Config, ListenAddress, SetError};
 
@@ -38,6 +38,17 @@ pub struct Listeners {
 fn acceptor(config: &Config) -> Result<Option<Acceptor>, ListenError> {
     let failed = |source| ListenError { address: format!("TLS port {}", config.tls_port), source };
     (config.tls_port != 0).then(|| Acceptor::new(config).map_err(failed)).transpose()
+}
+
+#[cfg(target_os = "linux")]
+fn accept_nonblocking(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
+    listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn accept_nonblocking(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
+    let (socket, remote) = listener.accept()?;
+    socket.set_nonblocking(true).map(|()| (socket, remote))
 }
 
 pub(super) fn bind_tcp(host: &str, port: u16) -> io::Result<Socket> {
@@ -132,7 +143,9 @@ impl Listeners {
     }
 
     fn listen_tcp(&self, host: &str, port: u16, config: &Config) -> io::Result<Socket> {
-        self.start(bind_tcp(host, port)?, config)
+        let socket = bind_tcp(host, port)?;
+        set_tcp_options(&socket, config)?;
+        self.start(socket, config)
     }
 
     fn listen_unix(&self, path: &Path, config: &Config) -> io::Result<Socket> {
@@ -166,6 +179,10 @@ impl Listeners {
     ) -> Result<(), SetError> {
         let refused = |name: &str, reason: String| SetError::Refused { name: name.into(), reason };
         let mut tcp = self.tcp.lock();
+        if old.tcp_keepalive != new.tcp_keepalive {
+            let outcome = tcp.iter().try_for_each(|(socket, _)| set_tcp_options(socket, new));
+            outcome.map_err(|error| refused("tcp-keepalive", error.to_string()))?;
+        }
         if reloads_tls {
             let tls = acceptor(new).map_err(|error| {
                 refused(
@@ -201,7 +218,7 @@ impl Listeners {
             .map(|(socket, tls)| (socket, tls.as_ref()))
             .chain(self.unix.iter().map(|(socket, _)| (socket, None)))
         {
-            match listener.accept() {
+            match accept_nonblocking(listener) {
                 Ok((socket, remote)) => {
                     return Ok(Some((
                         Stream { socket, tls: tls.map(Acceptor::accept).transpose()? },

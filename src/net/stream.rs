@@ -14,6 +14,20 @@ use crate::config::Config;
 
 const MAX_CHUNKS_PER_WRITE: usize = 64;
 
+pub(super) fn set_tcp_options(socket: &Socket, config: &Config) -> io::Result<()> {
+    socket.set_tcp_nodelay(true)?;
+    if config.tcp_keepalive == 0 {
+        return socket.set_keepalive(false);
+    }
+    // Linux takes no more seconds than this.
+    let seconds = config.tcp_keepalive.min(i16::MAX as u64);
+    let (idle, interval) =
+        (Duration::from_secs(seconds), Duration::from_secs((seconds / 3).max(1)));
+    socket.set_tcp_keepalive(
+        &TcpKeepalive::new().with_time(idle).with_interval(interval).with_retries(3),
+    )
+}
+
 pub(super) struct Stream {
     pub socket: Socket,
     pub tls: Option<Layer>,
@@ -23,7 +37,6 @@ impl Stream {
     /// Readies an accepted socket, and describes it.
     pub fn prepare(&self, remote: &SockAddr, config: &Config) -> io::Result<Endpoints> {
         let socket = &self.socket;
-        socket.set_nonblocking(true)?;
         let (descriptor, local) = (socket.as_raw_fd(), socket.local_addr()?);
         let (Some(remote), Some(local)) = (remote.as_socket(), local.as_socket()) else {
             let path = format!("{}:0", local.as_pathname().unwrap_or("".as_ref()).display());
@@ -35,17 +48,9 @@ impl Stream {
                 is_local: true,
             });
         };
-        socket.set_tcp_nodelay(true)?;
-        if config.tcp_keepalive > 0 {
-            // Linux takes no more seconds than this.
-            let seconds = config.tcp_keepalive.min(i16::MAX as u64);
-            let interval = Duration::from_secs((seconds / 3).max(1));
-            socket.set_tcp_keepalive(
-                &TcpKeepalive::new()
-                    .with_time(Duration::from_secs(seconds))
-                    .with_interval(interval)
-                    .with_retries(3),
-            )?;
+        // Linux passes them on from the listener.
+        if cfg!(not(target_os = "linux")) {
+            set_tcp_options(socket, config)?;
         }
         let is_local = remote.ip().to_canonical().is_loopback();
         Ok(Endpoints {

@@ -156,6 +156,7 @@ impl Server {
             instance.persistence.log.run(&instance.keyspace, &instance.log)
         })?;
         server.spawn("larder-save", |instance, _| {
+            crate::system::give_way(5);
             Context::new(instance).run_jobs();
             true
         })?;

@@ -1,8 +1,6 @@
-//! Runs pipelined requests a window at a time. A lookup waits on memory twice, for its bucket and
-//! for its entry, and prefetching makes the waits of a whole window overlap.
-//!
-//! A worker that keeps every shard loads the buckets while it parses and the entries while it runs
-//! earlier requests. Any other loads all the buckets and then all the entries, in between.
+//! Runs pipelined requests a window at a time: parse all, prefetch all, then run each.
+//! A lookup waits on memory twice, and this way the waits of a whole window overlap. Prefetches
+//! spread among other work would not: each holds up the processor until its page walk ends.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -16,12 +14,6 @@ use crate::keyspace::CollectionRead;
 /// Enough to keep the memory system busy, and few enough that the lines stay in the first cache.
 const MAX_REQUESTS: usize = 64;
 const MAX_BYTES: usize = 32 * 1024;
-
-/// Less input than this holds too few requests to be worth keeping every shard for.
-const MIN_BYTES_TO_KEEP_SHARDS: usize = 96;
-
-/// How many keys ahead of the running request an entry is loaded.
-const ENTRY_DISTANCE: usize = 12;
 
 struct Pending<'s> {
     command: Option<&'s Listed>,
@@ -73,16 +65,12 @@ impl<'s> Window<'s> {
         input: &[u8],
         may_go_on: impl Fn(&Context) -> bool,
     ) -> Progress {
-        let keeps_shards = input.len() >= MIN_BYTES_TO_KEEP_SHARDS && cx.db.try_keep_shards();
-        let stop = self.parse(cx, parser, input, keeps_shards);
-        let loaded = self.prefetch(cx, input, keeps_shards);
-        let mut later_keys = self.prefetched[loaded..].iter();
+        let stop = self.parse(cx, parser, input);
+        cx.db.keep_shards_for(self.prefetched.len());
+        self.prefetch(cx, input);
         let keyspace = &cx.server.keyspace;
         let mut consumed = 0;
         for Pending { command, words, end } in &self.requests {
-            if let Some(&hash) = later_keys.next() {
-                cx.db.prefetch_entry(cx.db.selected, hash);
-            }
             let mut args =
                 Args::new(keyspace, input, &self.spans[words.clone()], &self.hashes[words.clone()]);
             if words.is_empty() || cx.dispatch(*command, &mut args) {
@@ -122,13 +110,7 @@ impl<'s> Window<'s> {
         Progress { consumed, needs_input: false }
     }
 
-    fn parse(
-        &mut self,
-        cx: &Context<'s>,
-        parser: &mut RequestParser,
-        input: &[u8],
-        keeps_shards: bool,
-    ) -> Stop {
+    fn parse(&mut self, cx: &Context<'s>, parser: &mut RequestParser, input: &[u8]) -> Stop {
         self.requests.clear();
         self.spans.clear();
         self.hashes.clear();
@@ -148,10 +130,7 @@ impl<'s> Window<'s> {
                 Args::new(&server.keyspace, input, &self.spans[first..], &self.hashes[first..]);
             let command = server.commands.resolve(&args);
             if let Some(hash) = likely_hash(command, &args) {
-                match keeps_shards {
-                    true => cx.db.prefetch_bucket(cx.db.selected, hash),
-                    false => cx.db.prefetch_shard(hash),
-                }
+                cx.db.prefetch_shard(hash);
                 self.prefetched.push(hash);
                 if let Some(command) = command.filter(|command| command.reach != Reach::Key) {
                     let words = &self.spans[first..];
@@ -172,22 +151,11 @@ impl<'s> Window<'s> {
         Stop::Full
     }
 
-    /// Tells for how many of the keys the entry is being loaded.
-    fn prefetch(&mut self, cx: &Context, input: &[u8], keeps_shards: bool) -> usize {
-        let (db, hashes) = (cx.db.selected, &self.prefetched[..]);
-        if hashes.len() <= 1 {
-            return hashes.len();
+    fn prefetch(&mut self, cx: &Context, input: &[u8]) {
+        if self.prefetched.len() > 1 {
+            cx.db.prefetch_keys(cx.db.selected, &self.prefetched);
+            cx.db.prefetch_collections(&mut self.collections, |word| word.of(input));
         }
-        if !keeps_shards {
-            cx.db.prefetch_buckets(db, hashes);
-        } else if self.collections.is_empty() {
-            let first = hashes.iter().take(ENTRY_DISTANCE);
-            first.for_each(|&hash| cx.db.prefetch_entry(db, hash));
-            return hashes.len().min(ENTRY_DISTANCE);
-        }
-        cx.db.prefetch_entries(db, hashes);
-        cx.db.prefetch_collections(&mut self.collections, |word| word.of(input));
-        hashes.len()
     }
 
     /// The hash of the key of the first request in `input`, if it has one.

@@ -6,18 +6,10 @@ const HUGE_PAGE: usize = 2 << 20;
 /// Smaller mappings are stacks and the like, and not the allocator's.
 const MIN_MAPPING: usize = 32 << 20;
 
-/// About a tenth of a core that a worker wants too, which is less than huge pages gain.
-#[cfg(target_os = "linux")]
-const NICENESS: libc::c_int = 10;
-
 /// Makes one pass over the process's heap. A virtual machine can take tens of milliseconds to
 /// supply each huge page, so it needs a thread of its own. Does nothing on a system without Linux's /proc.
 pub fn gather_huge_pages() {
-    #[cfg(target_os = "linux")]
-    // SAFETY: it takes no pointer. On Linux it applies to this thread alone.
-    unsafe {
-        libc::setpriority(libc::PRIO_PROCESS, 0, NICENESS)
-    };
+    super::give_way(10);
     let heap_range = |line: &str| {
         let (range, _) = line.trim_end().split_once(" rw-p 00000000 00:00 0")?;
         let (start, end) = range.split_once('-')?;

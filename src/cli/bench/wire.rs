@@ -9,7 +9,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use rustls::crypto::ring::default_provider;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use socket2::SockRef;
 
@@ -60,7 +59,9 @@ impl Transport {
                 std::fs::write(dir.join("key.pem"), identity.signing_key.serialize_pem())?;
                 let (mut roots, address) = (RootCertStore::empty(), free_address()?);
                 roots.add(identity.cert.der().clone())?;
-                let config = ClientConfig::builder_with_provider(default_provider().into())
+                #[expect(deprecated, reason = "the server uses ring too")]
+                let provider = rustls::crypto::ring::default_provider();
+                let config = ClientConfig::builder_with_provider(provider.into())
                     .with_safe_default_protocol_versions()?
                     .with_root_certificates(roots)
                     .with_no_client_auth();

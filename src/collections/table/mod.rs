@@ -183,14 +183,14 @@ impl<V> Table<V> {
     }
 
     /// What a lookup of `hash` reads first.
-    #[inline]
+    #[inline(always)]
     pub fn bucket_lines(&self, hash: u64) -> Lines {
         self.locate(hash)
             .map_or(Lines::NONE, |(_, placed)| placed.segment.buckets.lines(placed.tag(hash)))
     }
 
     /// What it reads next. Ask once the bucket has had time to arrive.
-    #[inline]
+    #[inline(always)]
     pub fn entry_lines(&self, hash: u64) -> Lines {
         let found = self
             .locate(hash)

@@ -1,6 +1,8 @@
 //! `INFO`.
 
 use std::fmt::{Display, Write};
+use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::memory::Memory;
@@ -121,7 +123,9 @@ fn server(cx: &mut Context, report: &mut Report) {
     report.field("hz", config.hz);
     report.field("configured_hz", config.hz);
     report.field("lru_clock", cx.db.now() / 1000 % (1 << 24));
-    report.field("executable", std::env::current_exe().unwrap_or_default().display());
+    static EXECUTABLE: LazyLock<PathBuf> =
+        LazyLock::new(|| std::env::current_exe().unwrap_or_default());
+    report.field("executable", EXECUTABLE.display());
     report.field("config_file", config.config_file.clone().unwrap_or_default().display());
     report.field("io_threads_active", u8::from(config.io_threads > 1));
 }

@@ -48,9 +48,9 @@ impl Memory {
         let clients = super::info::profiles(cx).iter().map(Profile::buffer_bytes).sum();
         let used = cx.server.keyspace.used_bytes() + clients;
         let tables = cx.db.summarize().values().map(|db| db.table_bytes).sum();
-        let peak = &mut cx.server.observatory.gauges.lock().peak;
-        *peak = (used, cx.db.now() / 1000).max(*peak);
-        Self { used, peak: *peak, tables, clients, resident: system::resident_bytes() }
+        let gauges = &mut *cx.server.observatory.gauges.lock();
+        gauges.peak = (used, cx.db.now() / 1000).max(gauges.peak);
+        Self { used, peak: gauges.peak, tables, clients, resident: gauges.resident_bytes() }
     }
 
     pub fn overhead(&self) -> usize {

@@ -31,6 +31,8 @@ pub(super) struct Gauges {
     samples: VecDeque<(Instant, [u64; 3])>,
     /// The most memory in use, and when, in Unix seconds.
     pub peak: (usize, u64),
+    /// Asked of the system at most once a round, as that takes longer than the rest of `INFO`.
+    resident: Option<usize>,
 }
 
 impl Gauges {
@@ -53,11 +55,16 @@ impl Gauges {
             stats.total(Stat::BytesReceived),
             stats.total(Stat::BytesSent),
         ];
+        self.resident = None;
         if self.samples.len() == RATE_SAMPLES {
             self.samples.pop_front();
         }
         self.samples.push_back((Instant::now(), totals));
         self.peak = self.peak.max((server.keyspace.used_bytes(), now / 1000));
+    }
+
+    pub fn resident_bytes(&mut self) -> usize {
+        *self.resident.get_or_insert_with(crate::system::resident_bytes)
     }
 
     pub fn forget_rates(&mut self) {

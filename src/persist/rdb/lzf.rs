@@ -33,7 +33,7 @@ impl Compressor {
         let origin = self.origin;
         self.origin = origin.wrapping_add(input.len() as u32);
         out.clear();
-        let bits = input.len().next_power_of_two().ilog2().clamp(1, MAX_TABLE_BITS);
+        let bits = (input.len().max(1).ilog2() + 3).min(MAX_TABLE_BITS);
         self.seen.resize(self.seen.len().max(1 << bits), 0);
         let (mut at, mut literals_from) = (0, 0);
         while let Some(word) = input.get(at..).and_then(<[u8]>::first_chunk::<4>) {
