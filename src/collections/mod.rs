@@ -58,6 +58,12 @@ impl Lines {
         Self { address, size: 64 }
     }
 
+    /// `size` bytes from the same start, unless there is none.
+    #[inline]
+    pub fn spanning(self, size: usize) -> Self {
+        if self.size == 0 { self } else { Self { size, ..self } }
+    }
+
     /// The first kilobytes of `value`. The processor follows a longer walk by itself.
     #[inline]
     pub fn of<T: ?Sized>(value: &T) -> Self {

@@ -1,12 +1,20 @@
 //! Brings keys into the cache before they are looked up. Nothing here waits for a lock.
 
 use super::Unit;
+use super::shard::Data;
 use crate::collections::{Lines, prefetch};
 
 #[derive(Clone, Copy)]
 enum Step {
     Bucket,
     Entry,
+}
+
+/// How much of an entry to load, in a table whose `len` entries take `bytes`. The processor follows
+/// a longer one by itself.
+#[inline(always)]
+fn likely_size(bytes: usize, len: usize) -> usize {
+    [64, 128, 192].into_iter().find(|size| bytes <= len * size).unwrap_or(320)
 }
 
 impl Unit<'_> {
@@ -50,10 +58,13 @@ impl Unit<'_> {
             self.keyspace.shard_of(hash),
             #[inline(always)]
             |shard| {
-                let (table, hash) = (&shard.db(db)?.data.table, self.keyspace.table_hash(hash));
+                let (Data { table, totals, .. }, hash) =
+                    (&shard.db(db)?.data, self.keyspace.table_hash(hash));
                 Some(match step {
                     Step::Bucket => table.bucket_lines(hash),
-                    Step::Entry => table.entry_lines(hash),
+                    Step::Entry => {
+                        table.entry_lines(hash).spanning(likely_size(totals.bytes, table.len()))
+                    }
                 })
             },
         );

@@ -6,9 +6,12 @@
 //! with the new bit. So every entry of that instant is copied exactly once, as it then was.
 
 use std::mem;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
+use crossbeam::utils::CachePadded;
 use parking_lot::Mutex;
 
 use super::records::{Body, Record, Records};
@@ -35,6 +38,17 @@ pub struct Handover {
     pre_images: Mutex<Records>,
     /// Tables that were flushed while they still owed entries.
     flushed: Mutex<Vec<Data>>,
+    /// Whether a unit has had to wait for a lock since the walker last looked.
+    has_unit_waited: CachePadded<AtomicBool>,
+}
+
+impl Handover {
+    pub fn note_contention(&self) {
+        // With no walker to clear it, this stays a read of a line that every core has.
+        if !self.has_unit_waited.load(Relaxed) {
+            self.has_unit_waited.store(true, Relaxed);
+        }
+    }
 }
 
 /// Where a walker is. Only one may exist at a time, and it must reach its end before the next
@@ -144,6 +158,11 @@ impl Unit<'_> {
             }
         } else {
             return false;
+        }
+        // A worker on the same core has yielded it while it spun for the lock. It would otherwise
+        // get the core back only at the end of this thread's time slice.
+        if keyspace.handover.has_unit_waited.swap(false, Relaxed) {
+            thread::yield_now();
         }
         true
     }

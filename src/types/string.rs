@@ -13,7 +13,7 @@ pub const WHOLE: Form = 0;
 const EDITED: Form = 1;
 
 /// A longer string is shared with replies and snapshots instead of being copied for them.
-pub const MAX_COPIED: usize = 16 * 1024;
+pub const MAX_COPIED: usize = 8 * 1024;
 
 /// A string that is edited in place is shared from this length on, as the keyspace would otherwise
 /// copy it for every edit.

@@ -119,7 +119,7 @@ impl<'a> Window<'a> {
     fn count_ones(&self) -> usize {
         let outside = (self.bytes[0] & !self.head_mask).count_ones()
             + (self.bytes[self.bytes.len() - 1] & !self.tail_mask).count_ones();
-        hamming::weight(self.bytes) as usize - outside as usize
+        simd_popcnt::popcnt(self.bytes) as usize - outside as usize
     }
 
     fn find(&self, bit: bool) -> Option<usize> {
