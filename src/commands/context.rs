@@ -8,7 +8,7 @@ use larder_resp::Reply;
 use super::{Client, CommandError, Instance};
 use crate::clients::stats::Stat;
 use crate::config::Config;
-use crate::keyspace::Unit;
+use crate::keyspace::{Gate, Unit};
 
 /// Who asked for the running command.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +29,9 @@ pub struct Context<'s> {
     pub reply: Reply,
     pub client: Box<Client>,
     pub caller: Caller,
+    /// The gates that were closed when the client's unit began. Some close while it runs, and a
+    /// script that heeded those would leave half a transaction.
+    pub gates: Gate,
     /// Answers the worker's other clients, without waiting. A busy script calls it now and then.
     pub serve_others: Option<&'s dyn Fn()>,
     /// Whether eviction failed to make room for the latest request that needed it.
@@ -47,6 +50,7 @@ impl<'s> Context<'s> {
             reply: Reply::default(),
             client: Box::new(Client::internal()),
             caller: Caller::Client,
+            gates: Gate::empty(),
             serve_others: None,
             found_no_room: false,
             config_version,

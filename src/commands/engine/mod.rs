@@ -73,6 +73,7 @@ impl Context<'_> {
             // A pause or a change of role holds every shard, so what is seen after locking is final.
             if self.lock_for(command, args).is_ok() && self.server.keyspace.gates.closed() == gates
             {
+                self.gates = gates;
                 break;
             }
             self.db.finish();

@@ -16,7 +16,7 @@ use crate::clients::Mail;
 use crate::commands::instance::random_id;
 use crate::commands::prelude::*;
 use crate::config::Config;
-use crate::keyspace::{Deadlines, Dialect, Gate, Keyspace, Replica, StreamMark};
+use crate::keyspace::{Dialect, Gate, Keyspace, Replica, StreamMark};
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Address {
@@ -144,16 +144,9 @@ impl Context<'_> {
         self.server.keyspace.gates.closed().contains(Gate::REPLICA)
     }
 
-    /// Before version 7, Redis logged scripts rather than their effects. No role refuses those.
-    fn is_replaying_script(&self) -> bool {
-        self.db.deadlines == Deadlines::Ignored
-    }
-
     /// Refuses a client's write if the role forbids it.
     pub(in crate::commands) fn check_role_for_write(&self, gates: Gate) -> Outcome {
-        if self.is_replaying_script() {
-            Ok(())
-        } else if gates.contains(Gate::FEW_REPLICAS) {
+        if gates.contains(Gate::FEW_REPLICAS) {
             Err(error("NOREPLICAS Not enough good replicas to write."))
         } else if gates.contains(Gate::REPLICA) && self.config.replica_read_only {
             Err(error("READONLY You can't write against a read only replica."))
@@ -163,10 +156,7 @@ impl Context<'_> {
     }
 
     pub(in crate::commands) fn check_freshness(&self, gates: Gate) -> Outcome {
-        if gates.contains(Gate::STALE)
-            && !self.config.replica_serve_stale_data
-            && !self.is_replaying_script()
-        {
+        if gates.contains(Gate::STALE) && !self.config.replica_serve_stale_data {
             return Err(error(
                 "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",
             ));
@@ -215,6 +205,7 @@ impl Context<'_> {
         replication.role_changed.notify_all();
         drop(role);
         apply_config(keyspace, &self.config);
+        self.gates = keyspace.gates.closed();
     }
 
     /// Has a master record its stream from here on. Every shard must be held.

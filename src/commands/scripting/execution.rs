@@ -46,7 +46,7 @@ pub(super) fn run(cx: &mut Context, args: &mut Args, code: Code, key_count: usiz
         return Err(error("ERR Can not execute a script with write flag using *_ro command."));
     }
     if code.flags.is_some_and(|flags| !flags.contains(ScriptFlags::ALLOW_STALE)) {
-        cx.check_freshness(server.keyspace.gates.closed())?;
+        cx.check_freshness(cx.gates)?;
     }
     let mut slot = None;
     if cx.config.cluster_enabled {
@@ -170,7 +170,7 @@ impl Execution<'_, '_> {
         if self.is_read_only && command.has(WRITE | MAY_REPLICATE) {
             return Err(error("ERR Write commands are not allowed from read-only scripts."));
         }
-        let gates = self.cx.server.keyspace.gates.closed();
+        let gates = self.cx.gates;
         if !command.has(STALE) && self.cx.check_freshness(gates).is_err() {
             return Err(error("ERR Can not execute the command on a stale replica"));
         }

@@ -53,6 +53,16 @@ fn a_failed_sync_is_made_good_only_by_a_rewrite() {
 }
 
 #[test]
+fn a_sync_that_fails_during_a_transaction_does_not_cut_it_in_half() {
+    let disk = SimulatedDisk::default();
+    let mut server = start(&disk, "appendonly yes, enable-debug-command yes");
+    failing(&disk, Operation::Sync);
+    server.run("SET unsynced 1");
+    server.run("MULTI; INCR a; DEBUG SLEEP 1.5; EVAL redis.call(KEYS[1],KEYS[2]) 2 incr b; EXEC");
+    assert_eq!(server.run("GET a"), server.run("GET b"));
+}
+
+#[test]
 fn under_always_any_failure_ends_the_server_unacknowledged() {
     for operation in [Operation::Write, Operation::Sync] {
         let disk = SimulatedDisk::default();
