@@ -79,12 +79,12 @@ impl World {
                 unit.finish();
             }
             2 => {
-                unit.begin_window(usize::MAX / 3);
+                unit.keep_shards_for(usize::MAX / 3);
                 for _ in 0..2 {
                     unit.lock_keys(&keys).unwrap();
                     self.count_in(unit, &shards);
                 }
-                unit.end_window();
+                unit.stop_keeping_shards();
             }
             3 => {
                 unit.lock_keys(&keys).unwrap();
