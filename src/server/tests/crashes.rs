@@ -137,6 +137,20 @@ fn while_the_aof_is_switched_on_and_off() {
     );
 }
 
+/// Gathers the disks that each kind of crash would leave, before each change from now on.
+fn record_crashes(disk: &SimulatedDisk) -> Arc<Mutex<Vec<SimulatedDisk>>> {
+    let images = Arc::new(Mutex::new(Vec::new()));
+    let found = images.clone();
+    disk.before_each_change(move |disk, _, _| {
+        let mut found = found.lock();
+        let seed = found.len() as u64;
+        let crashes = [Crash::Kill, Crash::Drop, Crash::Tear(seed), Crash::Tear(seed + 1)];
+        found.extend(crashes.map(|crash| disk.crashed(crash)));
+        Ok(())
+    });
+    images
+}
+
 #[test]
 fn while_a_busy_log_is_padded() {
     let disk = SimulatedDisk::default();
@@ -149,17 +163,7 @@ fn while_a_busy_log_is_padded() {
     while !is_padded() {
         length = write(&mut server, 2000);
     }
-    let images = Arc::new(Mutex::new(Vec::new()));
-    let found = images.clone();
-    disk.before_each_change(move |disk, _, _| {
-        let mut found = found.lock();
-        let seed = found.len() as u64;
-        found.extend(
-            [Crash::Kill, Crash::Drop, Crash::Tear(seed), Crash::Tear(seed + 1)]
-                .map(|crash| disk.crashed(crash)),
-        );
-        Ok(())
-    });
+    let images = record_crashes(&disk);
     // The last is too large for padding, which is trimmed.
     for size in [1000, 2001, 20_000] {
         let before = std::mem::replace(&mut length, write(&mut server, size));
@@ -183,16 +187,7 @@ fn while_a_torn_file_is_mended_or_an_old_one_upgraded() {
     multi_part.put(INCREMENT, &log[..log.len() - 3]);
     single_file.put("/data/appendonly.aof", &log[..log.len() - 3]);
     for disk in [multi_part, single_file] {
-        let images = Arc::new(Mutex::new(Vec::new()));
-        let found = images.clone();
-        disk.before_each_change(move |disk, _, _| {
-            let mut found = found.lock();
-            let seed = found.len() as u64;
-            found.extend(
-                [Crash::Kill, Crash::Drop, Crash::Tear(seed)].map(|crash| disk.crashed(crash)),
-            );
-            Ok(())
-        });
+        let images = record_crashes(&disk);
         drop(start(&disk, EVERYSEC));
         images
             .lock()
