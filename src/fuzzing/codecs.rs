@@ -116,7 +116,8 @@ pub fn structs(input: &[u8]) {
 pub fn cjson_seeds() -> Vec<Vec<u8>> {
     owned([
         r#"{ "a" : [ 1 , -2.5e3 , true , false , null ] , "b" : { } , "" : [ [ ] ] }"#,
-        r#"[ "\u00e9\ud83d\ude00\n\t\"\\\/" , 0x1F , 1e999 , -inf , NaN , 12345678901234567 ]"#,
+        r#""\u00e9\ud83d\ude00\b\f\n\r\t\"\\\/""#,
+        r#"[ 0x1F , 1e999 , -inf , NaN , 12345678901234567 ]"#,
     ])
 }
 
