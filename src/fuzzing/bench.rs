@@ -113,7 +113,7 @@ impl Bench {
         let mut request = larder_resp::Request::default();
         split_words(line.as_bytes()).unwrap().iter().for_each(|word| request.push(word));
         let (mut cx, commands) = (Context::new(&self.instance), &self.instance.commands);
-        let command = commands.by_original_name(&request.words().next().unwrap().to_vec()).unwrap();
+        let command = commands.by_original_name(request.words().next().unwrap()).unwrap();
         let mut args =
             crate::commands::Args::of(&self.instance.keyspace, &request).calling(command);
         cx.db.roam().unwrap();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use crc_fast::CrcAlgorithm;
-use larder_resp::{encode_request, split_words};
+use larder_resp::{ReplyParser, encode_request, split_words};
 
 use super::bench::{Bench, CONFIG, DUMP, FORBIDDEN, only};
 use super::commands::{dispatch_seeds, play};
@@ -41,9 +41,16 @@ pub fn aof(input: &[u8]) {
         let again = Manifest::parse(path, manifest.to_text().as_bytes()).unwrap();
         assert!(again.parts().eq(manifest.parts()));
     }
-    // A crash may cut a log anywhere after its base.
-    if replay(input) && input.starts_with(b"*") && !mentions(input, "#") {
-        assert!(replay(&input[..input.len() * 2 / 3]));
+    // A crash may cut a whole log anywhere. A cut value that holds commands passes for damage.
+    if replay(input).is_some_and(|bench| files_named(&bench, ".tail").is_empty()) {
+        let (mut rest, mut parser, mut count) = (input, ReplyParser::default(), 0);
+        while let Ok(Some(_)) = parser.parse(&mut rest) {
+            count += 1;
+        }
+        let is_plain = rest.is_empty()
+            && !input.contains(&b'#')
+            && memchr::memchr_iter(b'*', input).count() == count;
+        assert!(!is_plain || replay(&input[..input.len() * 2 / 3]).is_some());
     }
     // Few mutations leave the lengths right, so the input is also taken as lines of words.
     let mut encoded = Vec::new();
@@ -52,16 +59,16 @@ pub fn aof(input: &[u8]) {
     replay(&encoded);
 }
 
-/// Tells whether a server starts from this log.
-fn replay(log: &[u8]) -> bool {
+/// The server that starts from this log, if one does.
+fn replay(log: &[u8]) -> Option<Bench> {
     // A replay refuses these, but the fuzzer must stay in the process even if that breaks.
     if FORBIDDEN.iter().any(|name| mentions(log, name)) {
-        return false;
+        return None;
     }
     let loaded = Bench::load(only("/data/appendonly.aof", log), true);
-    let Some(bench) = loaded.ok().filter(|it| !it.instance.is_stopping()) else { return false };
+    let bench = loaded.ok().filter(|it| !it.instance.is_stopping())?;
     bench.assert_survives_restart(false);
-    true
+    Some(bench)
 }
 
 /// What `harvest` takes from the servers that the transcripts leave: one of each length.

@@ -37,9 +37,8 @@ impl Buffers {
         let shared = NonNull::from(Box::leak(unsafe { Box::<Shared>::new_zeroed().assume_init() }));
         let (address, flags) = (shared.as_ptr() as u64, IOU_PBUF_RING_INC as u16);
         // SAFETY: the memory is freed only once the kernel has let go of it.
-        if let Err(error) =
-            unsafe { ring.register_buf_ring_with_flags(address, COUNT, GROUP, flags) }
-        {
+        let outcome = unsafe { ring.register_buf_ring_with_flags(address, COUNT, GROUP, flags) };
+        if let Err(error) = outcome {
             // SAFETY: it came from a box, and the kernel has not taken it.
             drop(unsafe { Box::from_raw(shared.as_ptr()) });
             return Err(error);
