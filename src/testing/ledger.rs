@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use larder_resp::{Client, Value, split_words};
 
@@ -24,7 +24,8 @@ const FILLER_BYTES: usize = 8000;
 const EVENTFUL: &str = "io-threads 2, auto-aof-rewrite-min-size 60000, hash-max-listpack-entries 6, \
     set-max-intset-entries 6, zset-max-listpack-entries 6, list-max-listpack-size 4, \
     stream-node-max-entries 4";
-const EVICTING: &str = ", maxmemory 450kb, maxmemory-policy volatile-random";
+/// Not set from the start, where it would hide a key that has come back.
+const EVICTING: &str = "CONFIG SET maxmemory 450kb maxmemory-policy volatile-random";
 
 /// A way to keep data, and which crashes it promises to survive without loss.
 #[derive(Clone, Copy, Debug)]
@@ -78,13 +79,17 @@ impl Progress {
     /// Waits until each writer has had so many more units acknowledged.
     pub fn await_units(&self, more: i64) {
         let before = self.told().units;
-        for _ in 0..60_000 {
-            if self.told().units.iter().zip(before).all(|(&now, before)| now >= before + more) {
-                return;
-            }
-            thread::sleep(Duration::from_millis(1));
-        }
-        panic!("writes do not go on");
+        await_that("writes go on", || {
+            self.told().units.iter().zip(before).all(|(&now, before)| now >= before + more)
+        });
+    }
+}
+
+fn await_that(what: &str, holds: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(60), "never: {what}");
+        thread::sleep(Duration::from_millis(1));
     }
 }
 
@@ -154,7 +159,7 @@ impl Ledger {
 
     /// For the server under test, separated by commas.
     pub fn directives(&self) -> String {
-        format!("{}, {EVENTFUL}{}", self.mode.directives, if self.evicts { EVICTING } else { "" })
+        format!("{}, {EVENTFUL}", self.mode.directives)
     }
 
     /// Writes to the server until `meanwhile` is over. Also gives all that was acknowledged.
@@ -177,6 +182,7 @@ impl Ledger {
             if evicts {
                 let client = connect(port);
                 scope.spawn(move || fill(client, fillers, progress));
+                await_that("a key is evicted", || progress.told().evicted > 0);
             }
             meanwhile(progress)
         });
@@ -227,14 +233,16 @@ fn write_units(
 }
 
 fn fill(mut client: Client, last: &mut i64, progress: &Progress) -> Option<()> {
-    let value = "x".repeat(FILLER_BYTES);
-    run(&mut client, &format!("SELECT {FILLER_DB}"))?;
+    let (value, earlier) = ("x".repeat(FILLER_BYTES), *last);
+    run(&mut client, &format!("{EVICTING}\nSELECT {FILLER_DB}"))?;
     while !progress.is_over.load(SeqCst) {
         *last += 1;
         let (set, older) = (format!("SET filler:{last} {value} EX 100000"), *last - 10);
         // While the disk fails, reads go on and promise nothing. A write beside it does.
         let replies = run(&mut client, &format!("MULTI\nEXISTS filler:{older}\n{set}\nEXEC"))?;
-        if replies.as_slice().is_some_and(|replies| replies[0].as_int() == Some(0)) {
+        if older > earlier
+            && replies.as_slice().is_some_and(|replies| replies[0].as_int() == Some(0))
+        {
             progress.evicted.store(older, SeqCst);
         }
         thread::sleep(Duration::from_millis(2));

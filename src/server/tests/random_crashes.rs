@@ -94,7 +94,9 @@ fn crash_repeatedly(mode: Mode, evicts: bool, trouble: Trouble, count: usize) {
     let mut ledger = Ledger::new(reference.port(), mode, evicts);
     let mut server = start(&SimulatedDisk::default(), &ledger.directives());
     for round in 0..count {
-        let crash = random.choice([Crash::Kill, Crash::Drop, Crash::Tear(round as u64)]).unwrap();
+        // The first is the worst that the mode promises to survive.
+        let crashes = [Crash::Kill, Crash::Drop, Crash::Tear(round as u64)];
+        let crash = crashes[(round + usize::from(mode.keeps_all(true))) % 3];
         println!("round {round}: {crash:?} after {trouble:?}");
         let ((disk, promised), _) = ledger.load(server.server.port(), |progress| {
             progress.await_units(random.i64(1..6));
@@ -106,7 +108,7 @@ fn crash_repeatedly(mode: Mode, evicts: bool, trouble: Trouble, count: usize) {
             let (disk, told) = if trouble != Trouble::None {
                 // Under `always`, a failure ends the server.
                 let can_pass = matches!(trouble, Trouble::Stalls(_)) || !mode.keeps_all(true);
-                crash_in_trouble(&server.disk, trouble, can_pass && random.bool(), crash, progress)
+                crash_in_trouble(&server.disk, trouble, can_pass && round % 2 == 1, crash, progress)
             } else if random.u8(..4) == 0 {
                 image(&server.disk, crash, progress)
             } else {
