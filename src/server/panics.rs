@@ -125,7 +125,7 @@ fn a_panic_on_a_background_thread_stops_the_server() {
         ("larder-save", MODES[0], "BGSAVE"),
         ("larder-save", MODES[1], "BGREWRITEAOF"),
         ("larder-sync", MODES[2], "SET a new"),
-        ("larder-worker", MODES[1], "SET a new"),
+        ("larder-worker", MODES[0], "SAVE"),
     ] {
         let (server, disk) = start_with_data(mode);
         plant_in_thread(&disk, Some(thread));
