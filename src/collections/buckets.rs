@@ -6,6 +6,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::movable::{Movable, Mover};
 use super::{Lines, allocated};
 
 /// Slots in a bucket: one vector comparison of tags.
@@ -107,10 +108,6 @@ impl<B: Bucket> Buckets<B> {
     #[inline]
     pub fn slots(&self) -> usize {
         self.buckets.len() * LANES
-    }
-
-    pub fn address(&self) -> usize {
-        self.buckets.as_ptr().addr()
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -260,6 +257,14 @@ fn occupied<B: Bucket>(bucket: &B) -> impl Iterator<Item = (Tag, B::Payload)> {
         lanes &= lanes - 1;
         Some((tag, bucket.payload(lane)))
     })
+}
+
+impl<B: Bucket> Movable for Buckets<B> {
+    fn offer_blocks(&mut self, mover: &mut Mover) {
+        if mover(self.buckets.as_ptr().addr(), self.heap_bytes()) {
+            self.buckets = self.buckets.clone();
+        }
+    }
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@
 
 use super::allocated;
 use super::buckets::Tag;
+use super::movable::{Movable, movable};
 
 /// Bounds the index, and keeps every scan position within a hash's top 40 bits.
 const MAX_DEPTH: u8 = 24;
@@ -190,3 +191,6 @@ pub fn cursor_at(position: Option<u64>) -> u64 {
 pub fn position_of(cursor: u64) -> u64 {
     cursor << 12
 }
+
+movable!([S: Movable] for Placed<S>: segment);
+movable!([S: Movable] for Directory<S>: segments, index);

@@ -17,6 +17,7 @@ use std::ptr::{self, NonNull};
 use std::slice;
 
 use super::allocated;
+use super::movable::{Movable, Mover};
 
 const KIND: u8 = 0x1f;
 /// The kind that marks a boxed value.
@@ -362,6 +363,22 @@ impl<'a, V> EntryRef<'a, V> {
     pub fn set_epoch(self, epoch: bool) {
         // SAFETY: no reference covers the header, and entries are not `Sync`.
         unsafe { self.start.write(self.flags() & !EPOCH | (u8::from(epoch) * EPOCH)) }
+    }
+}
+
+impl<V: Movable + Clone> Entry<V> {
+    /// Offers the boxed value, if there is one, and its box.
+    pub(super) fn offer_value(&mut self, mover: &mut Mover) {
+        let Some(pointer) = self.view().boxed_pointer() else { return };
+        let field = self.start.as_ptr().wrapping_add(self.view().shape().value_at());
+        // SAFETY: the entry owns the box, whose address lies unaligned at `field`. Nothing can
+        // panic between freeing the old box and writing the new address, as the box moves last.
+        unsafe {
+            let mut value = ManuallyDrop::new(Box::from_raw(pointer));
+            value.offer_blocks(mover);
+            let address = Box::into_raw(ManuallyDrop::into_inner(value)).expose_provenance();
+            field.cast::<usize>().write_unaligned(address);
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 //! A 32-bit width (2, 4 or 8) and a 32-bit count come first. Everything is little-endian.
 
 use super::{allocated, buffer::resize_range};
+use crate::collections::movable::movable;
 
 const HEADER: usize = 8;
 
@@ -121,6 +122,8 @@ impl Intset {
         self.0[4..HEADER].copy_from_slice(&count.to_le_bytes());
     }
 }
+
+movable!(for Intset: 0);
 
 #[cfg(test)]
 mod tests {

@@ -7,6 +7,7 @@ pub mod entry;
 pub mod hasher;
 pub mod intset;
 pub mod listpack;
+pub mod movable;
 pub mod packed_table;
 #[cfg(test)]
 pub mod samples;

@@ -185,7 +185,6 @@ impl<'k> Locks<'k> {
 
     #[cold]
     fn wait_unless_busy<T>(&self, mutex: &'k Mutex<T>) -> Result<MutexGuard<'k, T>, Busy> {
-        self.keyspace.handover.note_contention();
         while !self.keyspace.gates.closed().intersects(Gate::BUSY | Gate::PANICKED) {
             if let Some(guard) = mutex.try_lock_for(BUSY_CHECK_INTERVAL) {
                 return Ok(guard);

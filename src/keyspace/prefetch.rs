@@ -44,14 +44,6 @@ impl Unit<'_> {
         }
     }
 
-    pub fn prefetch_bucket(&self, db: usize, hash: u64) {
-        self.lines(db, hash, Step::Bucket).prefetch();
-    }
-
-    pub fn prefetch_entry(&self, db: usize, hash: u64) {
-        self.lines(db, hash, Step::Entry).prefetch();
-    }
-
     #[inline(always)]
     fn lines(&self, db: usize, hash: u64, step: Step) -> Lines {
         let lines = self.locks.glance(

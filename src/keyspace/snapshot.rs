@@ -6,18 +6,16 @@
 //! with the new bit. So every entry of that instant is copied exactly once, as it then was.
 
 use std::mem;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
-use crossbeam::utils::CachePadded;
 use parking_lot::Mutex;
 
 use super::records::{Body, Record, Records};
 use super::shard::Data;
 use super::{Gate, Item, Key, Unit};
 use crate::collections::table::Position;
+use crate::system::Courtesy;
 
 /// How many entries the walker looks at under one lock.
 const SLICE: usize = 256;
@@ -38,17 +36,6 @@ pub struct Handover {
     pre_images: Mutex<Records>,
     /// Tables that were flushed while they still owed entries.
     flushed: Mutex<Vec<Data>>,
-    /// Whether a unit has had to wait for a lock since the walker last looked.
-    has_unit_waited: CachePadded<AtomicBool>,
-}
-
-impl Handover {
-    pub fn note_contention(&self) {
-        // With no walker to clear it, this stays a read of a line that every core has.
-        if !self.has_unit_waited.load(Relaxed) {
-            self.has_unit_waited.store(true, Relaxed);
-        }
-    }
 }
 
 /// Where a walker is. Only one may exist at a time, and it must reach its end before the next
@@ -60,6 +47,7 @@ pub struct Walk {
     flushed: Option<Data>,
     /// The place in the present table.
     position: u64,
+    courtesy: Courtesy,
 }
 
 impl Unit<'_> {
@@ -116,7 +104,13 @@ impl Unit<'_> {
     /// Fixes the instant of a snapshot. The unit must be roaming.
     pub fn begin_walk(&mut self) -> Walk {
         self.lock_all();
-        let mut walk = Walk { epoch: false, tables: Vec::new(), flushed: None, position: 0 };
+        let mut walk = Walk {
+            epoch: false,
+            tables: Vec::new(),
+            flushed: None,
+            position: 0,
+            courtesy: Courtesy::default(),
+        };
         for index in (0..self.shard_count()).rev() {
             let shard = self.locks.shard(index);
             shard.epoch = !shard.epoch;
@@ -159,11 +153,7 @@ impl Unit<'_> {
         } else {
             return false;
         }
-        // A worker on the same core has yielded it while it spun for the lock. It would otherwise
-        // get the core back only at the end of this thread's time slice.
-        if keyspace.handover.has_unit_waited.swap(false, Relaxed) {
-            thread::yield_now();
-        }
+        walk.courtesy.offer_core();
         true
     }
 

@@ -26,12 +26,11 @@ const READ_BUFFER_BYTES: usize = 64 * 1024;
 
 /// Replies of up to this size wait for those of other connections, until there are so many.
 const BATCHED_REPLY_BYTES: usize = 4096;
-const SENDS_PER_BATCH: usize = 16;
+const SENDS_PER_BATCH: usize = 32;
 
-/// A read this short is taken for a lone request, whose key is prefetched while the next
-/// `PREFETCH_DISTANCE` connections are read.
+/// A read this short is taken for a lone request. The keys of so many are prefetched together.
 const LONE_REQUEST_BYTES: usize = 256;
-const PREFETCH_DISTANCE: usize = 2;
+const LONE_REQUESTS_PER_GROUP: usize = 16;
 
 /// The longest sleep while a client waits for something that rings no doorbell.
 const POLLING_INTERVAL: Duration = Duration::from_millis(10);
@@ -50,8 +49,8 @@ struct State {
     slots: Slab<Slot>,
     /// Connections with work, in turn.
     queue: VecDeque<usize>,
-    /// Connections that have read a lone request, with the database and hash being prefetched.
-    warming: VecDeque<(usize, Option<(usize, u64)>)>,
+    /// Connections that have read a lone request, and run once their group is prefetched.
+    warming: VecDeque<usize>,
     /// Connections whose clients wait for something that must be looked at.
     polled: Vec<usize>,
     timers: BTreeSet<(u64, usize)>,
@@ -140,9 +139,8 @@ impl Worker<'_> {
         for _ in 0..due {
             let Some(slot) = self.state.borrow_mut().queue.pop_front() else { break };
             self.start(slot, executor, buffer);
-            self.finish_warming(executor, PREFETCH_DISTANCE);
         }
-        self.finish_warming(executor, 0);
+        self.run_warming(executor);
         self.server.persistence.log.flush(&self.server.keyspace);
         self.send_released(executor);
         executor.cx.db.stats.add(Stat::Turns, 1);
@@ -230,25 +228,24 @@ impl Worker<'_> {
         if watch.is_on_ring() && !received.is_empty() {
             executor.cx.db.stats.add(Stat::RingReads, 1);
         }
-        if let Some(&(_, Some((db, hash)))) = state.warming.back() {
-            executor.cx.db.prefetch_entry(db, hash);
-        }
-        if (1..LONE_REQUEST_BYTES).contains(&received.len())
-            && !(state.queue.is_empty() && state.warming.is_empty())
-        {
-            let wanted = connection.session.accept(executor, received);
-            wanted.inspect(|&(db, hash)| executor.cx.db.prefetch_bucket(db, hash));
-            state.slots[slot].connection = Some(connection);
-            state.warming.push_back((slot, wanted));
-        } else {
+        let is_alone = state.queue.is_empty() && state.warming.is_empty();
+        if is_alone || !(1..LONE_REQUEST_BYTES).contains(&received.len()) {
             drop(state);
-            self.run(slot, connection, executor, received);
+            return self.run(slot, connection, executor, received);
+        }
+        connection.session.accept(executor, received);
+        state.slots[slot].connection = Some(connection);
+        state.warming.push_back(slot);
+        if state.warming.len() >= LONE_REQUESTS_PER_GROUP {
+            drop(state);
+            self.run_warming(executor);
         }
     }
 
-    fn finish_warming(&self, executor: &mut Executor, keep: usize) {
-        while self.state.borrow().warming.len() > keep {
-            let Some((slot, _)) = self.state.borrow_mut().warming.pop_front() else { break };
+    fn run_warming(&self, executor: &mut Executor) {
+        executor.prefetch_accepted();
+        loop {
+            let Some(slot) = self.state.borrow_mut().warming.pop_front() else { return };
             if let Some(connection) = self.take(slot) {
                 self.run(slot, connection, executor, &[]);
             }

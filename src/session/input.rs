@@ -6,7 +6,7 @@ use std::sync::Arc;
 use larder_resp::Span;
 
 use crate::commands::Context;
-use crate::types::string::MAX_COPIED;
+use crate::types::string::MIN_RECEIVED;
 
 /// Room left after a long word, for the options that may follow it.
 const TAIL_BYTES: usize = 64;
@@ -42,7 +42,7 @@ impl Input {
     /// in `received` after it, and adds `received`.
     pub fn extend_toward(&mut self, received: &[u8], word: Option<Span>) {
         // A word that is most of its request at least doubles it, so growing stays linear.
-        let long = word.filter(|word| word.end - word.start > MAX_COPIED.max(word.start));
+        let long = word.filter(|word| word.end - word.start > MIN_RECEIVED.max(word.start));
         self.awaits_long_word = long.is_some();
         if let Some(word) = long.filter(|word| self.start + word.end > self.bytes.capacity()) {
             let present = self.unread().len() + received.len();

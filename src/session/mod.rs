@@ -27,11 +27,28 @@ pub struct Executor<'s> {
     pub cx: Context<'s>,
     window: Window<'s>,
     spare_buffers: Vec<Reply>,
+    /// The keys of accepted requests, and the database of the last, which is nearly always theirs.
+    accepted_hashes: Vec<u64>,
+    accepted_db: usize,
 }
 
 impl<'s> Executor<'s> {
     pub fn new(server: &'s Instance) -> Self {
-        Self { cx: Context::new(server), window: Window::default(), spare_buffers: Vec::new() }
+        Self {
+            cx: Context::new(server),
+            window: Window::default(),
+            spare_buffers: Vec::new(),
+            accepted_hashes: Vec::new(),
+            accepted_db: 0,
+        }
+    }
+
+    /// Prefetches across clients, which is the only way for those that do not pipeline.
+    pub fn prefetch_accepted(&mut self) {
+        if !self.accepted_hashes.is_empty() {
+            self.cx.db.prefetch_keys(self.accepted_db, &self.accepted_hashes);
+            self.accepted_hashes.clear();
+        }
     }
 
     /// Gives back memory that a burst of work left behind.
@@ -90,12 +107,13 @@ impl Session {
         cx.db.stats.add(Stat::Reads, 1);
     }
 
-    /// Takes input for the next [`run`](Self::run), and gives the database and key hash that it
-    /// will probably need, so that the worker can prefetch across clients.
-    pub fn accept(&mut self, executor: &mut Executor, received: &[u8]) -> Option<(usize, u64)> {
+    /// Takes input for the next [`run`](Self::run), and notes the key that it will probably need
+    /// for [`Executor::prefetch_accepted`].
+    pub fn accept(&mut self, executor: &mut Executor, received: &[u8]) {
         self.note_received(&executor.cx, received.len());
         self.input.extend(received);
-        Some((self.client.db, executor.window.first_hash(&executor.cx, received)?))
+        executor.accepted_db = self.client.db;
+        executor.accepted_hashes.extend(executor.window.first_hash(&executor.cx, received));
     }
 
     /// Takes mail, looks at what the client waits for, and runs a bounded amount of its input,

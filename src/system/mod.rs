@@ -8,7 +8,7 @@ use std::time::Duration;
 
 pub use allocator::{Allocator, FreshPages, fresh_pages, offer_allocator, release_free_memory};
 pub use huge_pages::gather_huge_pages;
-pub use priority::give_way;
+pub use priority::{Courtesy, give_way};
 
 fn configured(name: libc::c_int) -> usize {
     // SAFETY: `sysconf` only reads its argument.

@@ -1,5 +1,29 @@
 //! Background threads give way to workers, where they must share a core.
 
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// Lets a long job offer its core at points where it holds no lock. Left to the scheduler, a
+/// worker can wait a whole time slice for it.
+#[derive(Default)]
+pub struct Courtesy {
+    next_offer: Option<Instant>,
+}
+
+impl Courtesy {
+    /// Does nothing until the job has run for a quarter of the time that the last offer cost it,
+    /// so that a core which is never idle does not starve it.
+    pub fn offer_core(&mut self) {
+        const MIN_INTERVAL: Duration = Duration::from_micros(50);
+        let offered = Instant::now();
+        if self.next_offer.is_none_or(|next| offered >= next) {
+            thread::yield_now();
+            let now = Instant::now();
+            self.next_offer = Some(now + MIN_INTERVAL.max((now - offered) / 4));
+        }
+    }
+}
+
 /// Takes the calling thread `steps` of niceness down. Five steps leave it a quarter of a core that
 /// a worker wants too, and ten a tenth.
 ///

@@ -5,6 +5,7 @@ use fastrand::Rng;
 use super::pack_limits::PackLimits;
 use super::stored::{Form, Stored};
 use crate::collections::listpack::{Element, Iter, Listpack};
+use crate::collections::movable::{Movable, Mover};
 use crate::collections::packed_table::PackedTable;
 pub use crate::collections::packed_table::Record as Field;
 
@@ -343,6 +344,15 @@ impl Stored for Hash {
             Self::Packed(_) => "listpack",
             Self::Expiring(_) => "listpackex",
             Self::Large(_) => "hashtable",
+        }
+    }
+}
+
+impl Movable for Hash {
+    fn offer_blocks(&mut self, mover: &mut Mover) {
+        match self {
+            Self::Packed(pack) | Self::Expiring(pack) => pack.offer_blocks(mover),
+            Self::Large(table) => table.offer_blocks(mover),
         }
     }
 }

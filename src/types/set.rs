@@ -6,6 +6,7 @@ use super::pack_limits::PackLimits;
 use super::stored::{Form, Stored};
 use crate::collections::intset::Intset;
 use crate::collections::listpack::{Element, Iter, Listpack};
+use crate::collections::movable::{Movable, Mover};
 use crate::collections::packed_table::{PackedTable, Record};
 use crate::config::Config;
 
@@ -276,6 +277,16 @@ impl Stored for Set {
             Self::Integers(_) => "intset",
             Self::Packed(_) => "listpack",
             Self::Large(_) => "hashtable",
+        }
+    }
+}
+
+impl Movable for Set {
+    fn offer_blocks(&mut self, mover: &mut Mover) {
+        match self {
+            Self::Integers(integers) => integers.offer_blocks(mover),
+            Self::Packed(pack) => pack.offer_blocks(mover),
+            Self::Large(table) => table.offer_blocks(mover),
         }
     }
 }

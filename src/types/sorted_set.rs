@@ -7,6 +7,7 @@ use larder_resp::DoubleText;
 use super::pack_limits::PackLimits;
 use super::stored::{Form, Stored};
 use crate::collections::listpack::{Element, Iter, Listpack};
+use crate::collections::movable::{Movable, Mover};
 use crate::collections::score_tree::{self, ScoreTree};
 
 /// A score as it is stored. A packed one is already spelled as replies need it.
@@ -354,6 +355,15 @@ impl Stored for SortedSet {
         match self {
             Self::Packed(_) => "listpack",
             Self::Large(_) => "skiplist",
+        }
+    }
+}
+
+impl Movable for SortedSet {
+    fn offer_blocks(&mut self, mover: &mut Mover) {
+        match self {
+            Self::Packed(pack) => pack.offer_blocks(mover),
+            Self::Large(tree) => tree.offer_blocks(mover),
         }
     }
 }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use super::{Form, Stored};
 use crate::collections::allocated;
+use crate::collections::movable::{Movable, Mover};
 
 /// Set whole, as opposed to [`EDITED`]. Redis names their encodings differently.
 pub const WHOLE: Form = 0;
@@ -14,6 +15,10 @@ const EDITED: Form = 1;
 
 /// A longer string is shared with replies and snapshots instead of being copied for them.
 pub const MAX_COPIED: usize = 8 * 1024;
+
+/// A longer one may keep the buffer that it was received in. For a shorter one, that would often
+/// take the allocator's next size.
+pub const MIN_RECEIVED: usize = 64 * 1024;
 
 /// A string that is edited in place is shared from this length on, as the keyspace would otherwise
 /// copy it for every edit.
@@ -72,7 +77,7 @@ impl Str {
     pub fn within(buffer: &Arc<Vec<u8>>, bytes: &[u8]) -> Option<Self> {
         let start = buffer.element_offset(bytes.first()?)?;
         let is_most =
-            bytes.len() > MAX_COPIED && buffer.capacity() - bytes.len() <= bytes.len() / 32;
+            bytes.len() > MIN_RECEIVED && buffer.capacity() - bytes.len() <= bytes.len() / 32;
         is_most.then(|| Self::Received(buffer.clone(), start..start + bytes.len()))
     }
 
@@ -156,6 +161,15 @@ impl Stored for Str {
             Self::Short { form: WHOLE, bytes } if larder_resp::parse_int(bytes).is_some() => "int",
             Self::Short { form: WHOLE, .. } => "embstr",
             _ => "raw",
+        }
+    }
+}
+
+impl Movable for Str {
+    fn offer_blocks(&mut self, mover: &mut Mover) {
+        match self {
+            Self::Short { bytes, .. } => bytes.offer_blocks(mover),
+            Self::Shared(bytes) | Self::Received(bytes, _) => bytes.offer_blocks(mover),
         }
     }
 }

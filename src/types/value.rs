@@ -1,9 +1,13 @@
 //! A value of any type.
 
 use super::{Form, Hash, List, Set, SortedSet, Stored, Str, Stream};
+use crate::collections::movable::{Movable, Mover};
 
 /// A packed value of up to this many bytes lives inside its key's allocation.
 pub const MAX_INLINE: usize = 1024;
+
+/// A larger value has most of its pages to itself, and moving it would hold its shard too long.
+const MAX_MOVED_BYTES: usize = 4 << 20;
 
 /// One of the types in [`Value`].
 pub trait Typed: Stored + Into<Value> {
@@ -76,6 +80,15 @@ macro_rules! values {
             pub fn encoding(&self) -> &'static str {
                 match self {
                     $(Self::$variant(value) => value.encoding(),)*
+                }
+            }
+        }
+
+        impl Movable for Value {
+            fn offer_blocks(&mut self, mover: &mut Mover) {
+                match self {
+                    _ if self.heap_bytes() > MAX_MOVED_BYTES => {}
+                    $(Self::$variant(value) => value.offer_blocks(mover),)*
                 }
             }
         }

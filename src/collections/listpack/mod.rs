@@ -11,6 +11,7 @@ use std::ops::Range;
 pub use element::{Element, Encoded, entry_size, last_entry_size};
 
 use super::buffer::resize_range;
+use crate::collections::movable::movable;
 
 const END_MARK: u8 = 0xff;
 /// The count of a listpack that has this many entries or more.
@@ -323,6 +324,8 @@ impl DoubleEndedIterator for Iter<'_> {
         Some(Element::decode(last).0)
     }
 }
+
+movable!(for Listpack: 0);
 
 #[cfg(test)]
 mod tests {

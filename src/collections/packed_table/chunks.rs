@@ -4,6 +4,7 @@
 //! each size class half empty behind them; equal chunks are always of use to the next segment.
 
 use crate::collections::allocated;
+use crate::collections::movable::movable;
 
 /// A size class that fills the allocator's 64 KB pages with little left over.
 const CHUNK: usize = 1792;
@@ -73,3 +74,5 @@ impl Chunks {
         }
     }
 }
+
+movable!(for Chunks: chunks);

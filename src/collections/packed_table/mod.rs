@@ -17,6 +17,7 @@ use super::directory::{self, Directory};
 use super::hasher::KeyedHasher;
 use super::listpack::Element;
 use super::{Lines, WORTH_PREFETCHING, allocated};
+use crate::collections::movable::movable;
 
 /// A segment splits when it passes either bound. Two merge when together they are under a third.
 const MAX_RECORDS: usize = 1024;
@@ -317,6 +318,9 @@ fn hash(hasher: &KeyedHasher, key: Element) -> u64 {
         Element::Bytes(bytes) => hasher.hash(bytes),
     }
 }
+
+movable!([const PAIRS: bool] for Part<PAIRS>: segment);
+movable!([const PAIRS: bool] for PackedTable<PAIRS>: directory);
 
 #[cfg(test)]
 mod tests {

@@ -9,6 +9,7 @@ use super::Record;
 use super::chunks::{Chunks, Offset};
 use crate::collections::buckets::{Buckets, PlainBucket, Slot, Tag};
 use crate::collections::listpack::Element;
+use crate::collections::movable::movable;
 use crate::collections::{Lines, allocated};
 
 /// First bytes that no listpack entry has.
@@ -300,3 +301,6 @@ fn write_deadline(deadline: Option<u64>, cell: &mut [u8]) {
         cell[..DEADLINE_CELL].copy_from_slice(&[DEADLINE_MARK, a, b, c, d, e, f]);
     }
 }
+
+movable!(for LongStrings: strings);
+movable!([const PAIRS: bool] for Segment<PAIRS>: buckets, records, long);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::leaf::LeafId;
 use crate::collections::Lines;
+use crate::collections::movable::{Movable, Mover, movable};
 
 const MAX_CHILDREN: usize = 32;
 const MIN_CHILDREN: usize = 8;
@@ -195,4 +196,16 @@ impl Branch {
 fn grouped(children: &[Child]) -> impl Iterator<Item = Child> {
     let groups = children.len().div_ceil(MAX_CHILDREN);
     children.chunks(children.len().div_ceil(groups)).map(Child::of_branch)
+}
+
+movable!(for Floor: member);
+movable!(for Child: floor, node);
+movable!(for Branch: 0);
+
+impl Movable for Node {
+    fn offer_blocks(&mut self, mover: &mut Mover) {
+        if let Node::Branch(branch) = self {
+            branch.offer_blocks(mover);
+        }
+    }
 }

@@ -9,6 +9,7 @@ use super::leaf::LeafId;
 use crate::collections::buckets::{Buckets, PlainBucket, Slot, Tag};
 use crate::collections::directory::{self, Directory};
 use crate::collections::hasher::KeyedHasher;
+use crate::collections::movable::movable;
 use crate::collections::{Lines, allocated};
 
 const MAX_SLOTS: usize = 1024;
@@ -205,3 +206,6 @@ impl Index {
         });
     }
 }
+
+movable!(for Segment: pointers);
+movable!(for Index: directory);

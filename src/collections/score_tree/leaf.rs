@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::collections::buckets::lanes_with;
 use crate::collections::buffer::{resize_range, shrink};
+use crate::collections::movable::movable;
 use crate::collections::{Lines, allocated};
 
 pub(super) const CAPACITY: usize = 64;
@@ -252,3 +253,7 @@ impl Leaves {
         &mut Arc::make_mut(&mut self.pages[id as usize / PAGE])[id as usize % PAGE]
     }
 }
+
+movable!(for LongMembers: members);
+movable!(for Leaf: records, long);
+movable!(for Leaves: pages, free);

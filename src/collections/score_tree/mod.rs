@@ -14,6 +14,7 @@ use index::{Index, MemberHash};
 use leaf::{CAPACITY, Leaf, LeafId, Leaves};
 
 use super::{Lines, WORTH_PREFETCHING, allocated};
+use crate::collections::movable::movable;
 
 /// Where a member is or would be. It is valid until the tree next changes.
 #[derive(Clone, Copy)]
@@ -322,6 +323,8 @@ impl DoubleEndedIterator for Iter<'_> {
         self.ranks.next_back().map(|rank| self.read(rank))
     }
 }
+
+movable!(for ScoreTree: root, leaves, index);
 
 #[cfg(test)]
 mod tests {

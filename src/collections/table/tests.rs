@@ -52,8 +52,9 @@ fn agrees_with_a_map_through_splits_and_merges() {
                 }
             }
         }
-        (0..table.segment_count())
-            .for_each(|number| table.reallocate(number, |address| address % 3 == 0));
+        (0..table.segment_count()).for_each(|number| {
+            _ = table.offer_blocks(number, 0, usize::MAX, &mut |address, _| address % 3 == 0)
+        });
         assert_eq!(table.len(), model.len());
         assert!(table.iter().map(id).collect::<BTreeSet<_>>().iter().eq(model.keys()));
         assert!(table.heap_bytes() <= 1024 + 32 * table.len(), "{} bytes", table.heap_bytes());

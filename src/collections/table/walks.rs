@@ -1,43 +1,53 @@
 //! Going over a table's entries: to scan, sample, expire or compact them.
 
+use std::mem::ManuallyDrop;
 use std::ops::ControlFlow;
 
 use super::{Address, NEVER, Position, Segment, Table};
 use crate::collections::buckets::LANES;
-use crate::collections::entry::EntryRef;
+use crate::collections::entry::{Entry, EntryRef};
+use crate::collections::movable::{Movable, Mover};
 
 impl<V> Table<V> {
     pub fn segment_count(&self) -> usize {
         self.segments().len()
     }
 
-    /// The address and size of a segment's buckets, and of each of its entries.
-    pub fn blocks(&self, number: usize) -> impl Iterator<Item = (usize, usize)> {
-        let segment = &self.segments()[number].segment;
-        segment.prefetch_entries(|_| true);
-        let entries = segment
-            .buckets
-            .iter()
-            .map(|(_, address)| (address.0 as usize, self.view(address).allocated_bytes()));
-        entries.chain([(segment.buckets.address(), segment.buckets.heap_bytes())])
-    }
-
-    /// Moves to new allocations those of a segment's blocks whose address `should_move` picks.
-    pub fn reallocate(&mut self, number: usize, should_move: impl Fn(usize) -> bool) {
-        let buckets = &mut self.segment_mut(number).buckets;
-        if should_move(buckets.address()) {
-            *buckets = buckets.clone();
+    /// Offers a segment's blocks from `first_slot` on, as [`Movable`] does, until it has offered
+    /// about `budget` bytes. Gives the slot to go on from, if any.
+    pub fn offer_blocks(
+        &mut self,
+        number: usize,
+        first_slot: usize,
+        mut budget: usize,
+        mover: &mut Mover,
+    ) -> Option<usize>
+    where
+        V: Movable + Clone,
+    {
+        if first_slot == 0 {
+            let segment = self.segment_mut(number);
+            segment.buckets.offer_blocks(mover);
+            segment.prefetch_entries(|_| true);
         }
-        for slot in 0..buckets.slots() {
-            if let Some(address) = self
-                .segment_mut(number)
-                .buckets
-                .get(slot)
-                .filter(|address| should_move(address.0 as usize))
-            {
-                self.set_deadline(Position::new(number, slot), self.view(address).deadline());
+        for slot in first_slot..self.segment_mut(number).buckets.slots() {
+            if budget == 0 {
+                return Some(slot);
+            }
+            let Some(address) = self.segment_mut(number).buckets.get(slot) else { continue };
+            let mut counting = |address, bytes| {
+                budget = budget.saturating_sub(bytes);
+                mover(address, bytes)
+            };
+            // SAFETY: the table is borrowed exclusively, and this copy of the entry is never dropped.
+            ManuallyDrop::new(unsafe { Entry::<V>::from_raw(address.pointer()) })
+                .offer_value(&mut counting);
+            let entry = self.view(address);
+            if counting(address.pointer().addr().get(), entry.allocated_bytes()) {
+                self.set_deadline(Position::new(number, slot), entry.deadline());
             }
         }
+        None
     }
 
     /// Every entry, in no particular order.

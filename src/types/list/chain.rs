@@ -6,6 +6,7 @@ use super::node::{self, Node};
 use super::{End, ListLimits, without_matches};
 use crate::collections::allocated;
 use crate::collections::listpack::{Element, entry_size};
+use crate::collections::movable::movable;
 
 #[derive(Clone, Default)]
 pub struct Chain {
@@ -199,3 +200,5 @@ impl Chain {
         }
     }
 }
+
+movable!(for Chain: nodes);

@@ -8,6 +8,7 @@ use node::Node;
 
 use super::stored::{Form, Stored};
 use crate::collections::listpack::{self, Element, Iter, Listpack};
+use crate::collections::movable::{Movable, Mover};
 use crate::config::Config;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -343,6 +344,15 @@ impl Stored for List {
         match self {
             Self::Packed(_) => "listpack",
             Self::Large(_) => "quicklist",
+        }
+    }
+}
+
+impl Movable for List {
+    fn offer_blocks(&mut self, mover: &mut Mover) {
+        match self {
+            Self::Packed(pack) => pack.offer_blocks(mover),
+            Self::Large(chain) => chain.offer_blocks(mover),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::End;
 use crate::collections::allocated;
 use crate::collections::listpack::{self, Encoded};
+use crate::collections::movable::movable;
 
 /// The reference counts that share the allocation.
 pub(super) const HEADER: usize = 2 * size_of::<usize>();
@@ -129,3 +130,5 @@ impl Node {
         self.count += u32::from(offsets.is_empty());
     }
 }
+
+movable!(for Node: buffer);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::node::{Entry, Node};
 use super::{StreamId, shared_map::SharedMap};
 use crate::collections::listpack::{Element, Listpack};
+use crate::collections::movable::movable;
 
 /// `stream-node-max-bytes` and `stream-node-max-entries`. Zero sets no limit.
 #[derive(Clone, Copy, Debug)]
@@ -252,3 +253,5 @@ impl Entries {
             .then(|| self.added.wrapping_sub(self.len) + u64::from(id == first))
     }
 }
+
+movable!(for Entries: nodes);

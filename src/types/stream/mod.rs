@@ -16,6 +16,7 @@ pub use node::{Entry, Node};
 pub use producers::{Producers, Retention};
 
 use super::stored::{Form, Stored};
+use crate::collections::movable::movable;
 use crate::config::Config;
 
 /// The parts are separate so that a group can change while entries are being read.
@@ -91,3 +92,5 @@ impl Stored for Stream {
         "stream"
     }
 }
+
+movable!(for Stream: entries);

@@ -10,6 +10,7 @@ use super::StreamId;
 use crate::collections::allocated;
 use crate::collections::buffer::shrink;
 use crate::collections::listpack::{Element, Listpack};
+use crate::collections::movable::movable;
 
 const DELETED: u8 = 1;
 const SAME_NAMES: u8 = 2;
@@ -303,3 +304,5 @@ impl<'a> Iterator for Fields<'a> {
 }
 
 impl ExactSizeIterator for Fields<'_> {}
+
+movable!(for Node: bytes);

@@ -6,6 +6,8 @@ use std::borrow::Borrow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crate::collections::movable::{Movable, movable};
+
 const CHUNK: usize = 128;
 
 /// No chunk is empty.
@@ -137,6 +139,8 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
         first.into_iter().flatten().chain(earlier)
     }
 }
+
+movable!([K: Copy, V: Movable + Clone] for SharedMap<K, V>: chunks);
 
 #[cfg(test)]
 mod tests {
