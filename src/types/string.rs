@@ -14,7 +14,8 @@ pub const WHOLE: Form = 0;
 const EDITED: Form = 1;
 
 /// A longer string is shared with replies and snapshots instead of being copied for them.
-pub const MAX_COPIED: usize = 8 * 1024;
+/// With its key, the longest that is not fills one of the allocator's sizes.
+pub const MAX_COPIED: usize = 16 * 1024 - 256;
 
 /// A longer one may keep the buffer that it was received in. For a shorter one, that would often
 /// take the allocator's next size.

@@ -3,6 +3,8 @@
 mod cache;
 #[cfg(feature = "cli")]
 mod command_line;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod compaction;
 mod concurrency;
 mod differential;
 mod embedding;
