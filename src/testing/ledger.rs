@@ -252,10 +252,13 @@ fn fill(mut client: Client, last: &mut i64, progress: &Progress) -> Option<()> {
 
 /// Starts `job` as soon as the server takes it and, if `awaits`, sees it through.
 pub fn run_job(client: &mut Client, job: &str, awaits: bool) {
+    // On a busy machine, automatic rewrites could follow each other without a gap.
+    run(client, "CONFIG SET auto-aof-rewrite-percentage 0").unwrap();
     while !run(client, job).unwrap().to_string().ends_with("started") {
         thread::sleep(Duration::from_millis(1));
     }
     while awaits && run(client, "INFO persistence").unwrap().to_string().contains("in_progress:1") {
         thread::sleep(Duration::from_millis(1));
     }
+    run(client, "CONFIG SET auto-aof-rewrite-percentage 100").unwrap();
 }

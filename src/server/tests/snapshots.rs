@@ -23,6 +23,18 @@ fn content(server: &mut Running) -> Vec<String> {
 }
 
 #[test]
+fn rewrites_without_a_gap_do_not_hold_up_a_scheduled_save() {
+    let directives = "appendonly yes, auto-aof-rewrite-min-size 1, rdb-key-save-delay 300000";
+    let mut server = start(&SimulatedDisk::default(), directives);
+    let write = format!("SET k {}", "x".repeat(1000));
+    eventually(|| {
+        server.run(&format!("{write}; INFO persistence")).contains("rewrite_in_progress:1")
+    });
+    server.run("BGSAVE SCHEDULE");
+    eventually(|| server.run(&format!("{write}; INFO persistence")).contains("rdb_saves:1"));
+}
+
+#[test]
 fn a_snapshot_is_its_instant_whatever_happens_next() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut server = start(&SimulatedDisk::default(), SLOW);

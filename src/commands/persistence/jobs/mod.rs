@@ -101,7 +101,7 @@ impl Context<'_> {
         if jobs.running.is_some()
             || keyspace.gates.closed().intersects(Gate::STOPPING | Gate::LOADING)
         {
-        } else if self.is_rewrite_due(&jobs) {
+        } else if self.is_rewrite_owed(&jobs) {
             persistence.start(&mut jobs, Order::Rewrite);
         } else if self.server.replication.is_snapshot_wanted() {
             persistence.start(&mut jobs, Order::Sync);
@@ -111,17 +111,25 @@ impl Context<'_> {
                 (!keyspace.gates.closed().contains(Gate::STOPPING)).then(|| self.begin_save());
                 self.db.finish();
             }
+        } else if self.has_log_grown(&jobs) {
+            // Last, as heavy writes can make this true again by the end of each rewrite.
+            persistence.start(&mut jobs, Order::Rewrite);
         }
     }
 
-    fn is_rewrite_due(&self, jobs: &Jobs) -> bool {
+    /// Whether one was asked for, or the log is of no use without one.
+    fn is_rewrite_owed(&self, jobs: &Jobs) -> bool {
+        let is_needed = self.config.appendonly && self.server.persistence.log.needs_rewrite();
+        jobs.rewrites.is_scheduled || (is_needed && jobs.rewrites.may_retry())
+    }
+
+    fn has_log_grown(&self, jobs: &Jobs) -> bool {
         let (config, log) = (&self.config, &self.server.persistence.log);
         let size = log.status(&self.server.keyspace).size;
         let growth = size.saturating_sub(jobs.base_size) * 100 / jobs.base_size.max(1);
         let has_grown = size > config.auto_aof_rewrite_min_size as u64
             && (1..=growth).contains(&(config.auto_aof_rewrite_percentage as u64));
-        let is_needed = log.needs_rewrite() || (has_grown && log.is_whole());
-        jobs.rewrites.is_scheduled || (config.appendonly && is_needed && jobs.rewrites.may_retry())
+        config.appendonly && has_grown && log.is_whole() && jobs.rewrites.may_retry()
     }
 
     fn is_save_due(&self, jobs: &Jobs, now: u64) -> bool {
