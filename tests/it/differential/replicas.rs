@@ -37,6 +37,11 @@ fn compare_with_replicas(peer: &OsStr) {
         let mut random = Rng::with_seed(seed);
         for _ in 0..COMMANDS_PER_SEED {
             let words = random.choice(&templates).unwrap().generate(&mut random);
+            // Redis 8.6 fails an assertion when this names a field twice.
+            if words[0] == b"HSETEX" && (1..words.len()).any(|at| words[..at].contains(&words[at]))
+            {
+                continue;
+            }
             if let Some(creation) = creation_of_consumer(&words) {
                 pairs[0][0].process.client.call(creation).unwrap();
             }
