@@ -35,7 +35,7 @@ pub(super) struct Capture {
 
 /// Work for the background thread.
 pub(super) enum Order {
-    Save(Box<Capture>, Walk),
+    Save(Box<Capture>, Box<Walk>),
     Rewrite,
     Sync,
 }

@@ -61,7 +61,9 @@ impl Context<'_> {
         if jobs.running.is_some() {
             return false;
         }
-        server.persistence.start(&mut jobs, Order::Save(capture.into(), self.db.begin_walk()));
+        server
+            .persistence
+            .start(&mut jobs, Order::Save(capture.into(), self.db.begin_walk().into()));
         server.log.notice("Background saving started");
         true
     }
