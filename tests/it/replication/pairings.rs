@@ -72,10 +72,21 @@ fn migrate_and_return(peer: &OsStr, writes: fn(&str) -> String) {
     Node::start(peer, "").follow(&mut larder);
 }
 
+fn replicate_own_commands(peer: &OsStr) {
+    let (mut larder, mut replica) = (Node::larder(), Node::start(peer, ""));
+    replica.follow(&mut larder);
+    let granted = larder.process.client.call(["CACHE.GET", "leased", "LEASE", "600000"]).unwrap();
+    larder.run(&format!("CACHE.SET leased {} v EX 1000", granted.as_slice().unwrap()[1]));
+    larder.run("SET spread v EX 1000 JITTER 10\nMSET page:1 v page:2 v\nCACHE.INVALIDATE page:*");
+    replica.catch_up(&mut larder);
+    assert_eq!(replica.ask("DBSIZE"), "2");
+}
+
 fn with_peer(peer: &OsStr, writes: fn(&str) -> String) {
     chain([peer, LARDER.as_ref(), peer], writes);
     chain([LARDER.as_ref(), peer, LARDER.as_ref()], writes);
     migrate_and_return(peer, writes);
+    replicate_own_commands(peer);
 }
 
 #[test]
