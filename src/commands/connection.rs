@@ -59,6 +59,9 @@ fn select(cx: &mut Context, args: &mut Args) -> Outcome {
         cx.forbid_in_cluster("SELECT")?;
     }
     cx.db.selected = db_number(cx, args)?;
+    if cx.caller == Caller::Client {
+        cx.publish_profile();
+    }
     cx.reply.ok();
     Ok(())
 }
@@ -115,6 +118,7 @@ fn hello(cx: &mut Context, args: &mut Args) -> Outcome {
     reply.field("mode").bulk(cx.config.mode());
     reply.field("role").bulk(role);
     reply.field("modules").array(0);
+    cx.publish_profile();
     Ok(())
 }
 
@@ -135,12 +139,15 @@ fn reset(cx: &mut Context, _: &mut Args) -> Outcome {
     cx.client.log_out(cx.server);
     (cx.db.selected, cx.db.touches, cx.reply.protocol) = (0, true, Protocol::Resp2);
     cx.client.handle.profile.lock().name.clear();
+    cx.publish_profile();
     cx.reply.status("RESET");
     Ok(())
 }
 
 fn quit(cx: &mut Context, _: &mut Args) -> Outcome {
     cx.client.is_closing = true;
+    // Other workers must find the client gone by the time that it reads the reply.
+    cx.server.clients.remove(cx.client.handle.id);
     cx.reply.ok();
     Ok(())
 }

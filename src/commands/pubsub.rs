@@ -87,6 +87,7 @@ fn subscribe(cx: &mut Context, args: &mut Args, kind: Subscription) -> Outcome {
         cx.server.clients.pubsub.subscribe(kind, name, &cx.client.handle);
         confirm(cx, args, kind, Some(name));
     }
+    cx.publish_profile();
     Ok(())
 }
 
@@ -110,6 +111,7 @@ fn unsubscribe(cx: &mut Context, args: &mut Args, kind: Subscription) -> Outcome
     if names.is_empty() {
         confirm(cx, args, kind, None);
     }
+    cx.publish_profile();
     Ok(())
 }
 

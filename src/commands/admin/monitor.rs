@@ -28,6 +28,7 @@ fn monitor(cx: &mut Context, _: &mut Args) -> Outcome {
         cx.server.keyspace.gates.set(Gate::MONITORED, true);
         cx.reply.ok();
     }
+    cx.publish_profile();
     Ok(())
 }
 

@@ -61,7 +61,8 @@ pub fn describe_client(server: &Instance, client: &ClientHandle, now: u64) -> St
 }
 
 impl Context<'_> {
-    /// Brings the running client's profile up to date, which is otherwise done when it rests.
+    /// Brings the running client's profile up to date. That is otherwise done when it rests, after
+    /// its replies have left, so a change of mode that others must see by then calls this.
     pub fn publish_profile(&mut self) {
         self.client.db = self.db.selected;
         let profile = &mut *self.client.handle.profile.lock();

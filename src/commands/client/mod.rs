@@ -121,6 +121,7 @@ fn reply(cx: &mut Context, args: &mut Args) -> Outcome {
 
 fn no_evict(cx: &mut Context, args: &mut Args) -> Outcome {
     cx.client.modes.no_evict = args.choice(ON_OFF)?;
+    cx.publish_profile();
     cx.reply.ok();
     Ok(())
 }
@@ -128,6 +129,7 @@ fn no_evict(cx: &mut Context, args: &mut Args) -> Outcome {
 fn no_touch(cx: &mut Context, args: &mut Args) -> Outcome {
     cx.client.modes.no_touch = args.choice(ON_OFF)?;
     cx.db.touches = !cx.client.modes.no_touch;
+    cx.publish_profile();
     cx.reply.ok();
     Ok(())
 }

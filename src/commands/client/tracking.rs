@@ -88,6 +88,7 @@ pub(super) fn tracking(cx: &mut Context, args: &mut Args) -> Outcome {
         b"OFF" => cx.stop_tracking(),
         _ => return Err(SYNTAX),
     }
+    cx.publish_profile();
     cx.reply.ok();
     Ok(())
 }
