@@ -14,6 +14,9 @@ pub mod samples;
 pub mod score_tree;
 pub mod table;
 
+/// The two counts before what an `Arc` holds.
+pub const ARC_HEADER: usize = 2 * size_of::<usize>();
+
 /// The bytes that the allocator really spends on a request for `size`.
 ///
 /// mimalloc and jemalloc both round to 16 bytes up to 128, then to four steps per doubling.

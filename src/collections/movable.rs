@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 
+use super::{ARC_HEADER, allocated};
+
 /// Gets a block's address and size, and tells whether it should move.
 pub type Mover<'m> = dyn FnMut(usize, usize) -> bool + 'm;
 
@@ -28,9 +30,6 @@ pub(crate) use movable;
 movable!(for u8:);
 movable!(for u32:);
 
-/// The two counts before what an `Arc` holds.
-const ARC_HEADER: usize = 2 * size_of::<usize>();
-
 fn offer_each<'i, T: Movable + 'i>(items: impl IntoIterator<Item = &'i mut T>, mover: &mut Mover) {
     if mem::needs_drop::<T>() {
         items.into_iter().for_each(|item| item.offer_blocks(mover));
@@ -38,7 +37,7 @@ fn offer_each<'i, T: Movable + 'i>(items: impl IntoIterator<Item = &'i mut T>, m
 }
 
 fn picks<T: ?Sized>(mover: &mut Mover, start: *const T, bytes: usize) -> bool {
-    bytes > 0 && mover(start.addr(), super::allocated(bytes))
+    bytes > 0 && mover(start.addr(), allocated(bytes))
 }
 
 impl<T: Movable> Movable for Option<T> {

@@ -16,13 +16,13 @@ use super::buckets::{Slot, Tag};
 use super::directory::{self, Directory};
 use super::hasher::KeyedHasher;
 use super::listpack::Element;
+use super::movable::movable;
+use super::table::NEVER;
 use super::{Lines, WORTH_PREFETCHING, allocated};
-use crate::collections::movable::movable;
 
 /// A segment splits when it passes either bound. Two merge when together they are under a third.
 const MAX_RECORDS: usize = 1024;
 const MAX_SIZE: usize = 28 * 1024;
-const NEVER: u64 = u64::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Record<'a> {

@@ -10,7 +10,7 @@ use super::chunks::{Chunks, Offset};
 use crate::collections::buckets::{Buckets, PlainBucket, Slot, Tag};
 use crate::collections::listpack::Element;
 use crate::collections::movable::movable;
-use crate::collections::{Lines, allocated};
+use crate::collections::{ARC_HEADER, Lines, allocated};
 
 /// First bytes that no listpack entry has.
 const LONG_MARK: u8 = 0xf5;
@@ -21,8 +21,6 @@ const DEADLINE_CELL: usize = 7;
 /// Longer strings get an allocation of their own.
 const MAX_INLINE: usize = 240;
 const MAX_RECORD: usize = 2 * (2 + MAX_INLINE) + DEADLINE_CELL;
-/// The reference counts of an `Arc`.
-const COUNTS: usize = 2 * size_of::<usize>();
 
 #[derive(Clone, Default)]
 pub(super) struct Segment<const PAIRS: bool> {
@@ -60,7 +58,7 @@ impl<const PAIRS: bool> Segment<PAIRS> {
 
     #[inline]
     pub(super) fn heap_bytes(&self) -> usize {
-        allocated(COUNTS + size_of::<Self>())
+        allocated(ARC_HEADER + size_of::<Self>())
             + self.buckets.heap_bytes()
             + self.records.heap_bytes()
             + self.long.heap_bytes()
@@ -262,7 +260,7 @@ impl LongStrings {
     fn keep(&mut self, string: Arc<[u8]>, cell: &mut [u8]) {
         let [low, high] = (self.strings.len() as u16).to_le_bytes();
         cell[..LONG_CELL].copy_from_slice(&[LONG_MARK, low, high]);
-        self.bytes += allocated(COUNTS + string.len());
+        self.bytes += allocated(ARC_HEADER + string.len());
         if self.strings.len() == self.strings.capacity() {
             self.strings.reserve_exact(self.strings.len() / 4 + 1);
         }
@@ -275,7 +273,7 @@ impl LongStrings {
         if cell[0] == LONG_MARK
             && let Some(string) = self.strings[Self::number(cell)].take()
         {
-            self.bytes -= allocated(COUNTS + string.len());
+            self.bytes -= allocated(ARC_HEADER + string.len());
         }
     }
 }

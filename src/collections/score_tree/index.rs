@@ -10,7 +10,7 @@ use crate::collections::buckets::{Buckets, PlainBucket, Slot, Tag};
 use crate::collections::directory::{self, Directory};
 use crate::collections::hasher::KeyedHasher;
 use crate::collections::movable::movable;
-use crate::collections::{Lines, allocated};
+use crate::collections::{ARC_HEADER, Lines, allocated};
 
 const MAX_SLOTS: usize = 1024;
 /// Deeper tags would need more than 32 bits. Past it, segments grow instead.
@@ -48,7 +48,7 @@ struct Segment {
 }
 
 fn heap_bytes(pointers: &Pointers) -> usize {
-    allocated(2 * size_of::<usize>() + size_of::<Pointers>()) + pointers.heap_bytes()
+    allocated(ARC_HEADER + size_of::<Pointers>()) + pointers.heap_bytes()
 }
 
 #[derive(Clone)]

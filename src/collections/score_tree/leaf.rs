@@ -6,14 +6,12 @@ use std::sync::Arc;
 use crate::collections::buckets::lanes_with;
 use crate::collections::buffer::{resize_range, shrink};
 use crate::collections::movable::movable;
-use crate::collections::{Lines, allocated};
+use crate::collections::{ARC_HEADER, Lines, allocated};
 
 pub(super) const CAPACITY: usize = 64;
 const SCORE: usize = size_of::<f64>();
 /// Longer members get an allocation of their own.
 const MAX_INLINE: usize = 160;
-/// The reference counts of an `Arc`.
-const COUNTS: usize = 2 * size_of::<usize>();
 
 /// Members in order, each as its score and then its bytes.
 #[derive(Clone)]
@@ -48,13 +46,13 @@ impl LongMembers {
     fn shift(&mut self, removed: Range<usize>, added: usize) {
         let gone = self.count_before(removed.start)..self.count_before(removed.end);
         self.bytes -=
-            self.members.drain(gone).map(|long| allocated(COUNTS + long.len())).sum::<usize>();
+            self.members.drain(gone).map(|long| allocated(ARC_HEADER + long.len())).sum::<usize>();
         let before = self.positions & ((1 << removed.start) - 1);
         self.positions = before | self.positions >> removed.end << (removed.start + added);
     }
 
     fn put(&mut self, position: usize, member: Arc<[u8]>) {
-        self.bytes += allocated(COUNTS + member.len());
+        self.bytes += allocated(ARC_HEADER + member.len());
         self.members.insert(self.count_before(position), member);
         self.positions |= 1 << position;
     }
@@ -77,7 +75,7 @@ impl Leaf {
         let long = self.long.as_ref().map_or(0, |long| {
             size_of::<LongMembers>() + long.members.capacity() * size_of::<Arc<[u8]>>() + long.bytes
         });
-        allocated(COUNTS + size_of::<Self>()) + self.records.capacity() + long
+        allocated(ARC_HEADER + size_of::<Self>()) + self.records.capacity() + long
     }
 
     #[inline]

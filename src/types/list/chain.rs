@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::node::{self, Node};
+use super::node::Node;
 use super::{End, ListLimits, without_matches};
-use crate::collections::allocated;
 use crate::collections::listpack::{Element, entry_size};
 use crate::collections::movable::movable;
+use crate::collections::{ARC_HEADER, allocated};
 
 #[derive(Clone, Default)]
 pub struct Chain {
@@ -73,7 +73,7 @@ impl Chain {
             let old_bytes = node.heap_bytes();
             if open {
                 *node = node.with_room(spare(node.size()), end);
-            } else if allocated(node::HEADER + node.size()) < old_bytes {
+            } else if allocated(ARC_HEADER + node.size()) < old_bytes {
                 *node = node.with_room(0, end);
             }
             self.node_bytes = node.heap_bytes() + self.node_bytes - old_bytes;
@@ -117,7 +117,7 @@ impl Chain {
         };
         self.node_bytes -= node.heap_bytes();
         node.put(start..start + old_size, &element.encode());
-        if allocated(node::HEADER + node.size()) * 2 < node.heap_bytes() {
+        if allocated(ARC_HEADER + node.size()) * 2 < node.heap_bytes() {
             *node = node.with_room(0, End::Tail);
         }
         self.node_bytes += node.heap_bytes();

@@ -7,6 +7,7 @@ use chain::Chain;
 use node::Node;
 
 use super::stored::{Form, Stored};
+use crate::collections::ARC_HEADER;
 use crate::collections::listpack::{self, Element, Iter, Listpack};
 use crate::collections::movable::{Movable, Mover};
 use crate::config::Config;
@@ -56,7 +57,7 @@ impl ListLimits {
     /// A size class below the limit, because blocks of a power of two fill allocator pages badly.
     #[inline]
     fn node_size(self) -> usize {
-        self.size / 8 * 7 - node::HEADER
+        self.size / 8 * 7 - ARC_HEADER
     }
 
     #[inline]

@@ -4,12 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::End;
-use crate::collections::allocated;
 use crate::collections::listpack::{self, Encoded};
 use crate::collections::movable::movable;
-
-/// The reference counts that share the allocation.
-pub(super) const HEADER: usize = 2 * size_of::<usize>();
+use crate::collections::{ARC_HEADER, allocated};
 
 #[derive(Clone)]
 pub(super) struct Node {
@@ -26,7 +23,7 @@ impl Node {
     /// A node of `count` entries, given in pieces, with about `spare` free bytes at one end.
     pub(super) fn new(pieces: &[&[u8]], count: usize, spare: usize, spare_at: End) -> Self {
         let size: usize = pieces.iter().map(|piece| piece.len()).sum();
-        let capacity = allocated(HEADER + size + spare) - HEADER;
+        let capacity = allocated(ARC_HEADER + size + spare) - ARC_HEADER;
         let mut buffer: Arc<[u8]> = std::iter::repeat_n(0, capacity).collect();
         let start = if spare_at == End::Head { capacity - size } else { 0 };
         let mut room = &mut Arc::make_mut(&mut buffer)[start..];
@@ -59,7 +56,7 @@ impl Node {
 
     #[inline]
     pub(super) fn heap_bytes(&self) -> usize {
-        HEADER + self.buffer.len()
+        ARC_HEADER + self.buffer.len()
     }
 
     /// The offset in `entries` of element number `index`.
