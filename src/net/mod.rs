@@ -13,6 +13,7 @@ mod stream;
 #[cfg_attr(not(feature = "tls"), path = "tls/absent.rs")]
 pub mod tls;
 mod upkeep;
+mod vigil;
 mod worker;
 
 pub use listeners::ListenError;

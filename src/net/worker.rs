@@ -17,6 +17,7 @@ use super::held::{Before, Hold};
 use super::network::{Network, WorkerSeed};
 use super::poller::Poller;
 use super::upkeep::Upkeep;
+use super::vigil::Vigil;
 use crate::clients::Doorbell;
 use crate::clients::stats::Stat;
 use crate::commands::{Context, Instance};
@@ -63,6 +64,9 @@ struct State {
     may_accept: bool,
     /// Whether any connection had work in the last turn.
     had_work: bool,
+    /// Whether the last read was of a lone request.
+    sees_lone_requests: bool,
+    vigil: Vigil,
 }
 
 impl Slot {
@@ -78,6 +82,16 @@ impl Slot {
 impl State {
     fn enqueue(&mut self, slot: usize) {
         Slot::enqueue(&mut self.slots, &mut self.queue, slot);
+    }
+
+    fn is_idle(&self) -> bool {
+        self.queue.is_empty() && self.batch.is_empty() && !self.may_accept
+    }
+
+    /// Queues the connections that have events, within `timeout`.
+    fn wait(&mut self, timeout: Duration) {
+        let enqueue = |slot| Slot::enqueue(&mut self.slots, &mut self.queue, slot);
+        self.may_accept |= self.poller.wait(timeout, enqueue);
     }
 }
 
@@ -103,6 +117,8 @@ pub fn run_worker(server: &Instance, network: &Network, seed: WorkerSeed) {
         unreleased: Vec::new(),
         may_accept: false,
         had_work: false,
+        sees_lone_requests: false,
+        vigil: Vigil::default(),
     };
     let worker = Worker {
         server,
@@ -162,13 +178,22 @@ impl Worker<'_> {
         let sleep = longest_sleep
             .min(until_timer.unwrap_or(Duration::MAX))
             .min(if state.polled.is_empty() { Duration::MAX } else { POLLING_INTERVAL });
-        let is_idle = state.queue.is_empty() && state.batch.is_empty() && !state.may_accept;
-        state.may_accept |= self.doorbell.wait(|may_sleep| {
-            let timeout = if may_sleep && is_idle { sleep } else { Duration::ZERO };
-            state
-                .poller
-                .wait(timeout, |slot| Slot::enqueue(&mut state.slots, &mut state.queue, slot))
-        });
+        // In a host program, and beside the log's thread, the core has better things to do.
+        let may_stay_awake = cx.config.owns_process && !cx.config.appendonly && !sleep.is_zero();
+        let mut has_waited = false;
+        if may_stay_awake && state.had_work && state.sees_lone_requests && state.is_idle() {
+            let mut vigil = mem::take(&mut state.vigil);
+            vigil.keep(|| {
+                state.wait(Duration::ZERO);
+                !state.is_idle()
+            });
+            (state.vigil, has_waited) = (vigil, !state.is_idle());
+        }
+        if !has_waited {
+            self.doorbell.wait(|may_sleep| {
+                state.wait(if may_sleep && state.is_idle() { sleep } else { Duration::ZERO })
+            });
+        }
         self.doorbell.rung_slots().for_each(|slot| state.enqueue(slot));
         for slot in mem::take(&mut state.polled) {
             if let Some(slot) = state.slots.get_mut(slot) {
@@ -227,6 +252,9 @@ impl Worker<'_> {
         let received = connection.read(&mut executor.cx, watch, buffer);
         if watch.is_on_ring() && !received.is_empty() {
             executor.cx.db.stats.add(Stat::RingReads, 1);
+        }
+        if !received.is_empty() {
+            state.sees_lone_requests = received.len() < LONE_REQUEST_BYTES;
         }
         let is_alone = state.queue.is_empty() && state.warming.is_empty();
         if is_alone || !(1..LONE_REQUEST_BYTES).contains(&received.len()) {

@@ -21,10 +21,11 @@ pub fn run(bench: &Bench, name: &'static str, is_saving: bool) -> Result<Vec<Row
     let get_set = workloads::all().next().context("there is no workload")?;
     let mut racers = Racer::line_up(bench, get_set)?;
     let mut top_rate = 0.0;
-    // With no peer, Larder sets its own rate.
-    for racer in racers.iter_mut().skip(usize::from(bench.programs.len() > 1)) {
+    for (place, racer) in racers.iter_mut().enumerate() {
         let turns = (0..TURNS_AT_TOP_RATE).map(|_| racer.take_turn(1, bench.turn_time()));
-        top_rate = median(turns.collect::<Result<Vec<_>>>()?).unwrap_or(0.0).max(top_rate);
+        let rate = median(turns.collect::<Result<Vec<_>>>()?).unwrap_or(0.0);
+        // Larder, which is first, only warms up, unless it has no peer.
+        top_rate = if place <= 1 { rate } else { rate.max(top_rate) };
         racer.load.latency.reset();
     }
     let rate = top_rate / 2.0;
