@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use crate::clients::stats::Stat;
 use crate::commands::Context;
 use crate::keyspace::Compaction;
 use crate::system;
@@ -14,6 +15,10 @@ const TOLERATED_SHARE: usize = 16;
 const TOLERATED_BYTES: usize = 8 << 20;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+
+/// After a pass that seemed in vain, the next waits for so many times its length.
+const RESTS_PER_PASS: u32 = 20;
+const SHORTEST_REST: Duration = Duration::from_secs(10);
 
 /// Below this much data, huge pages gain nothing.
 const HUGE_PAGES_FROM_BYTES: usize = 16 << 20;
@@ -34,6 +39,10 @@ pub(super) struct Residency {
     waste_before_pass: Option<usize>,
     /// Waste that passes cannot remove, such as client buffers and large collections' spare room.
     stubborn_bytes: usize,
+    /// When the last pass began, and the counts of changes and of used bytes then.
+    pass_started: (Instant, (u64, usize)),
+    /// Writes can hide what a pass gained, so after any the waste gets another try from then on.
+    retry_at: Instant,
     huge_page_pass: Option<JoinHandle<()>>,
     resident_at_huge_pass: usize,
     resident_at_check: usize,
@@ -50,6 +59,8 @@ impl Residency {
             compaction: None,
             waste_before_pass: None,
             stubborn_bytes: 0,
+            pass_started: (Instant::now(), (0, 0)),
+            retry_at: Instant::now(),
             huge_page_pass: None,
             resident_at_huge_pass: 0,
             resident_at_check: 0,
@@ -71,22 +82,27 @@ impl Residency {
             self.next_check = now + CHECK_INTERVAL;
             if self.is_first_worker && self.compaction.is_none() && !is_freeing {
                 cx.server.small_pages.lock().take_if(|_| used > HUGE_PAGES_FROM_BYTES);
-                self.plan(used, system::resident_bytes());
+                self.plan(cx.server.stats.total(Stat::Changes), used, now);
             }
         }
     }
 
-    fn plan(&mut self, used: usize, resident: usize) {
+    fn plan(&mut self, changes: u64, used: usize, now: Instant) {
+        let resident = system::resident_bytes();
         let waste = resident.saturating_sub(used);
         let was_in_vain =
             self.waste_before_pass.take().is_some_and(|before| waste > before - before / 32);
         self.stubborn_bytes = if was_in_vain { waste } else { waste.min(self.stubborn_bytes) };
+        if now >= self.retry_at && self.pass_started.1 != (changes, used) {
+            self.stubborn_bytes = 0;
+        }
         let is_wasteful = waste
             > (used / TOLERATED_SHARE + TOLERATED_BYTES)
                 .max(self.stubborn_bytes + self.stubborn_bytes / 4);
         // Waste that lasts for one check only was merely waiting to be given back.
         if mem::replace(&mut self.was_wasteful, is_wasteful) && is_wasteful {
             (self.compaction, self.waste_before_pass) = (Some(Compaction::default()), Some(waste));
+            self.pass_started = (now, (changes, used));
         }
         // Huge pages are dear to come by, so none is asked for while the data is being loaded.
         let is_settled =
@@ -108,6 +124,8 @@ impl Residency {
             match self.compaction.as_mut().map(|pass| cx.db.compact(pass)) {
                 Some(Ok(true)) => {}
                 Some(Ok(false)) => {
+                    let rest = (stop - self.pass_started.0) * RESTS_PER_PASS;
+                    self.retry_at = stop + rest.max(SHORTEST_REST);
                     (self.compaction, self.releasing_rounds, self.next_check) =
                         (None, 3, stop + CHECK_INTERVAL)
                 }

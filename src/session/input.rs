@@ -11,7 +11,8 @@ use crate::types::string::MIN_RECEIVED;
 /// Room left after a long word, for the options that may follow it.
 const TAIL_BYTES: usize = 64;
 
-/// A declared length gets room for at most this many times the bytes that have come.
+/// Once so many bytes have come, a declared length gets room for at most `MAX_TRUST` times those.
+const MIN_PRESENT: usize = 4096;
 const MAX_TRUST: usize = 128;
 
 /// An idle client's holds no memory.
@@ -41,16 +42,17 @@ impl Input {
     /// Makes room for a long word of the first request, which lies at `word` in what is unread and
     /// in `received` after it, and adds `received`.
     pub fn extend_toward(&mut self, received: &[u8], word: Option<Span>) {
+        let present = self.unread().len() + received.len();
+        let word = word.filter(|_| present >= MIN_PRESENT);
         // A word that is most of its request at least doubles it, so growing stays linear.
         let long = word.filter(|word| word.end - word.start > MIN_RECEIVED.max(word.start));
         self.awaits_long_word = long.is_some();
-        if let Some(word) = long.filter(|word| self.start + word.end > self.bytes.capacity()) {
-            let present = self.unread().len() + received.len();
-            if self.bytes.capacity() < self.start + 2 * present {
-                let capacity = (word.end + TAIL_BYTES).min(present * MAX_TRUST);
-                let old = mem::replace(&mut self.bytes, Vec::with_capacity(capacity));
-                self.bytes.extend_from_slice(&old[mem::take(&mut self.start)..]);
-            }
+        if let Some(word) = long.filter(|word| self.start + word.end > self.bytes.capacity())
+            && self.bytes.capacity() < self.start + 2 * present
+        {
+            let capacity = (word.end + TAIL_BYTES).min(present * MAX_TRUST);
+            let old = mem::replace(&mut self.bytes, Vec::with_capacity(capacity));
+            self.bytes.extend_from_slice(&old[mem::take(&mut self.start)..]);
         }
         self.extend(received);
     }
