@@ -76,24 +76,27 @@ pub(crate) fn decimal(value: f64) -> (u64, i32) {
     let upper = upper.times(scale);
     let high = upper.mantissa - 1;
 
-    // Take digits of the upper bound until what is left of it fits in the interval.
-    let shift = -upper.exponent;
-    let mut width = u128::from(high - lower);
-    let mut excess = u128::from(high - exact.normalized().times(scale).mantissa);
-    let (mut rest, mut unit) = (u128::from(high), 1_000_000_000u128 << shift);
-    let (mut digits, mut exponent) = (0, 9);
-    loop {
-        digits = digits * 10 + (rest / unit) as u64;
-        rest %= unit;
-        if rest < width || (exponent >= 0 && rest == width) {
-            break;
+    let excess = high - exact.normalized().times(scale).mantissa;
+    let (digits, exponent) = shortest(high, -upper.exponent, high - lower, excess);
+    (digits, exponent - power)
+}
+
+/// Takes digits of `high`, which has `shift` bits of fraction, until what is left of it fits in
+/// `width`. The value lies `excess` below `high`.
+fn shortest(high: u64, shift: i32, mut width: u64, mut excess: u64) -> (u64, i32) {
+    let one = 1 << shift;
+    let (mut digits, mut rest, mut unit, mut exponent) = (high >> shift, high % one, one, 0);
+    if rest <= width {
+        // The fraction is not needed, and neither may the last digits of the whole part be.
+        while digits >= 10 && rest + digits % 10 * unit <= width {
+            (digits, rest, unit) = (digits / 10, rest + digits % 10 * unit, unit * 10);
+            exponent += 1;
         }
-        if exponent > 0 {
-            unit /= 10;
-        } else {
-            (rest, width, excess) = (rest * 10, width * 10, excess * 10);
+    } else {
+        while rest >= width {
+            (digits, rest) = (digits * 10 + ((rest * 10) >> shift), rest * 10 % one);
+            (width, excess, exponent) = (width * 10, excess * 10, exponent - 1);
         }
-        exponent -= 1;
     }
     // Then step down while that comes closer to the value.
     while rest < excess
@@ -103,7 +106,7 @@ pub(crate) fn decimal(value: f64) -> (u64, i32) {
         digits -= 1;
         rest += unit;
     }
-    (digits, exponent - power)
+    (digits, exponent)
 }
 
 #[cfg(test)]

@@ -67,7 +67,7 @@ pub struct RequestParser {
 impl RequestParser {
     /// Parses the request at `start`. After [`Parsed::Incomplete`], the next call must be for
     /// that same request, which may have moved within the buffer; or else use a new parser.
-    #[inline]
+    #[inline(always)]
     pub fn parse(
         &mut self,
         input: &[u8],
@@ -83,15 +83,15 @@ impl RequestParser {
         if self.words_left > 0 && !self.resume(input, start, limits)? {
             return Ok(Parsed::Incomplete);
         }
-        let Some((count, mut at)) = read_count(input, start, limits)? else {
+        let Some((mut words_left, mut at)) = read_count(input, start, limits)? else {
             return Ok(Parsed::Incomplete);
         };
         let first = spans.len();
-        for words_left in (1..=count).rev() {
+        while words_left > 0 {
             match read_word(input, at, limits) {
                 Ok(Some(word)) => {
                     spans.push(word);
-                    at = word.end + 2;
+                    (at, words_left) = (word.end + 2, words_left - 1);
                 }
                 stopped => {
                     spans.truncate(first);
@@ -140,13 +140,10 @@ fn read_count(
 ) -> Result<Option<(usize, usize)>, ProtocolError> {
     let (count, next) = match read_short_header(&input[at..], b'*') {
         Some((count, width)) => (count, at + width),
-        None => {
-            let Some(line) = read_line(&input[at..], ProtocolError::LongCount)? else {
-                return Ok(None);
-            };
-            let count = parse_int(&line[1..]).filter(|&count| count <= i32::MAX.into());
-            (count.ok_or(ProtocolError::InvalidCount)?.max(0) as usize, at + line.len() + 2)
-        }
+        None => match read_long_count(&input[at..])? {
+            Some((count, width)) => (count, at + width),
+            None => return Ok(None),
+        },
     };
     if count > 10 && !limits.authenticated {
         return Err(ProtocolError::UnauthenticatedCount);
@@ -171,17 +168,26 @@ fn read_word(input: &[u8], at: usize, limits: Limits) -> Result<Option<Span>, Pr
 /// Reads `$7\r\n` or `$42\r\n`, which nearly every header is: the number and the header's width.
 #[inline(always)]
 fn read_short_header(rest: &[u8], marker: u8) -> Option<(usize, usize)> {
-    match *rest {
-        [first, ones @ b'0'..=b'9', b'\r', _, ..] if first == marker => {
-            Some(((ones - b'0').into(), 4))
-        }
-        [first, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _, ..] if first == marker => {
-            Some((usize::from(tens - b'0') * 10 + usize::from(ones - b'0'), 5))
-        }
-        _ => None,
+    // No whole word is shorter than this, so one check of the length covers both forms.
+    let &[first, high, low, last, _] = rest.first_chunk()?;
+    let high = usize::from(high).wrapping_sub(b'0'.into());
+    if first != marker || high > 9 {
+        return None;
+    } else if low == b'\r' {
+        return Some((high, 4));
     }
+    let low = usize::from(low).wrapping_sub(b'0'.into());
+    (last == b'\r' && low <= 9 && high != 0).then(|| (high * 10 + low, 5))
 }
 
+#[cold]
+fn read_long_count(rest: &[u8]) -> Result<Option<(usize, usize)>, ProtocolError> {
+    let Some(line) = read_line(rest, ProtocolError::LongCount)? else { return Ok(None) };
+    let count = parse_int(&line[1..]).filter(|&count| count <= i32::MAX.into());
+    Ok(Some((count.ok_or(ProtocolError::InvalidCount)?.max(0) as usize, line.len() + 2)))
+}
+
+#[cold]
 fn read_long_length(rest: &[u8], limits: Limits) -> Result<Option<(usize, usize)>, ProtocolError> {
     let Some(line) = read_line(rest, ProtocolError::LongLength)? else { return Ok(None) };
     if rest[0] != b'$' {
@@ -205,6 +211,7 @@ fn read_line(rest: &[u8], too_long: ProtocolError) -> Result<Option<&[u8]>, Prot
     }
 }
 
+#[inline(never)]
 fn parse_inline(
     input: &[u8],
     start: usize,

@@ -55,8 +55,13 @@ pub(crate) fn write_header(out: &mut Vec<u8>, marker: u8, number: usize) {
         10..100 => {
             out.extend_from_slice(&[marker, digit(number / 10), digit(number % 10), b'\r', b'\n'])
         }
-        _ => write_line(out, marker, itoa::Buffer::new().format(number).as_bytes()),
+        _ => write_long_header(out, marker, number),
     }
+}
+
+#[inline(never)]
+fn write_long_header(out: &mut Vec<u8>, marker: u8, number: usize) {
+    write_line(out, marker, itoa::Buffer::new().format(number).as_bytes());
 }
 
 #[inline]

@@ -7,7 +7,7 @@
 //!
 //! The value is either bytes with a small `kind` that the caller gives meaning to, or the pointer
 //! of a `Box<V>`. Every `unsafe` here rests on one invariant: an entry's pointer leads to
-//! `Shape::allocation` bytes that `Entry::new` laid out as above, and only `overwrite` changes the
+//! `Shape::allocation` bytes that `Entry::new` laid out as above, and only `reshape` changes the
 //! shape, never the size of the allocation.
 
 use std::alloc::{self, Layout};
@@ -164,8 +164,24 @@ impl<V> Entry<V> {
     }
 
     /// Replaces an inline value and the deadline, if the new ones suit the same allocation.
-    #[inline]
+    #[inline(always)]
     pub fn overwrite(&mut self, kind: u8, value: &[u8], deadline: Option<u64>) -> bool {
+        let (shape, old_deadline) = (self.view().shape(), self.view().deadline());
+        let keeps_shape =
+            (shape.flags & KIND, shape.value_len, old_deadline) == (kind, value.len(), deadline);
+        if !keeps_shape || kind == BOXED {
+            return self.reshape(kind, value, deadline);
+        }
+        // SAFETY: an inline value of this length lies there, and the entry is borrowed exclusively.
+        unsafe {
+            let old_value = self.start.add(shape.value_at()).as_ptr();
+            old_value.copy_from_nonoverlapping(value.as_ptr(), value.len());
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn reshape(&mut self, kind: u8, value: &[u8], deadline: Option<u64>) -> bool {
         let old = self.view().shape();
         let new = Shape::new(kind, old.key_len, value.len(), deadline);
         if old.flags & KIND == BOXED || kind == BOXED || old.allocation() != new.allocation() {

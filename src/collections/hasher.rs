@@ -19,7 +19,8 @@ impl Default for KeyedHasher {
 }
 
 impl KeyedHasher {
-    #[inline]
+    /// As its only caller, this has SipHash inlined, with no state in memory.
+    #[inline(never)]
     pub fn hash(&self, bytes: &[u8]) -> u64 {
         SipHasher13::new_with_keys(self.key[0], self.key[1]).hash(bytes)
     }

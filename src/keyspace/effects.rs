@@ -130,18 +130,17 @@ impl Unit<'_> {
         }
     }
 
-    /// Ends a command that began when [`changes`](Self::changes) was `changes_before`.
-    #[inline]
-    pub fn log_command<'w>(
-        &mut self,
-        changes_before: u64,
-        words: impl ExactSizeIterator<Item = &'w [u8]>,
-    ) {
-        if !std::mem::take(&mut self.effects.is_overridden)
+    /// Ends a command that began when [`changes`](Self::changes) was `changes_before`, and tells
+    /// whether its words are still to be logged.
+    #[inline(always)]
+    pub fn end_command(&mut self, changes_before: u64) -> bool {
+        !std::mem::take(&mut self.effects.is_overridden)
             && self.changes != changes_before
             && self.is_logging()
-        {
-            self.effects.push(self.selected, words);
-        }
+    }
+
+    #[inline]
+    pub fn log_words<'w>(&mut self, words: impl ExactSizeIterator<Item = &'w [u8]>) {
+        self.effects.push(self.selected, words);
     }
 }

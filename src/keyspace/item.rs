@@ -61,7 +61,7 @@ impl<'a> Item<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn string(self) -> Result<&'a [u8], WrongType> {
         match self.0.content() {
             Content::Inline { kind, bytes } if kind >> 2 == Type::String as u8 => Ok(bytes),

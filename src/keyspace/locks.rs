@@ -71,6 +71,11 @@ impl<'k> Locks<'k> {
     }
 
     #[inline]
+    pub fn keeps_all(&self) -> bool {
+        self.keeps_all
+    }
+
+    #[inline]
     pub fn holds_nothing(&self) -> bool {
         self.held.is_empty() && self.token.is_none()
     }
@@ -110,13 +115,16 @@ impl<'k> Locks<'k> {
             || self.keyspace.shards[shard].try_lock().map(|guard| self.hold(shard, guard)).is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn lock_one(&mut self, shard: usize) -> Result<(), Busy> {
-        if !self.keeps_all {
-            debug_assert!(self.holds_nothing());
-            let guard = self.wait_for(&self.keyspace.shards[shard])?;
-            self.hold(shard, guard);
-        }
+        if self.keeps_all { Ok(()) } else { self.lock_first(shard) }
+    }
+
+    #[inline(never)]
+    fn lock_first(&mut self, shard: usize) -> Result<(), Busy> {
+        debug_assert!(self.holds_nothing());
+        let guard = self.wait_for(&self.keyspace.shards[shard])?;
+        self.hold(shard, guard);
         Ok(())
     }
 
@@ -193,11 +201,15 @@ impl<'k> Locks<'k> {
         Err(Busy)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self) {
-        if self.keeps_all {
-            return;
+        if !self.keeps_all {
+            self.unlock_all();
         }
+    }
+
+    #[inline(never)]
+    fn unlock_all(&mut self) {
         while let Some(shard) = self.held.pop() {
             self.guards[shard] = None;
         }

@@ -40,9 +40,11 @@ impl Unit<'_> {
     /// Takes the key in parts, which are passed in registers.
     #[inline(never)]
     fn find_alive(&mut self, bytes: &[u8], hash: u64, lookup: Lookup) -> Option<Position> {
-        self.shard(hash);
+        let Some(shard) = self.locks.held(self.keyspace.shard_of(hash)) else {
+            return self.lock_and_find(bytes, hash, lookup);
+        };
         let (position, entry) =
-            self.held_db(hash)?.data.table.find(self.keyspace.table_hash(hash), bytes)?;
+            shard.db(self.selected)?.data.table.find(self.keyspace.table_hash(hash), bytes)?;
         let is_due = |deadline: Option<u64>| deadline.is_some_and(|deadline| deadline < self.now);
         if is_due(entry.deadline()) || is_due(Item(entry).field_deadline()) {
             return self.expire_on_access(Key { bytes, hash }, position);
@@ -53,6 +55,13 @@ impl Unit<'_> {
         Some(position)
     }
 
+    #[cold]
+    #[inline(never)]
+    fn lock_and_find(&mut self, bytes: &[u8], hash: u64, lookup: Lookup) -> Option<Position> {
+        self.shard(hash);
+        self.find_alive(bytes, hash, lookup)
+    }
+
     #[inline(always)]
     pub(super) fn item_at(&self, key: Key, position: Position) -> Item<'_> {
         Item(self.held_db(key.hash).expect("the key was found").data.table.entry(position))
@@ -60,7 +69,8 @@ impl Unit<'_> {
 
     #[inline(always)]
     pub fn lookup(&mut self, key: Key, lookup: Lookup) -> Option<Item<'_>> {
-        self.find(key, lookup).map(|position| self.item_at(key, position))
+        let position = self.find(key, lookup)?;
+        Some(self.item_at(key, position))
     }
 
     /// Looks up keys that are needed side by side.

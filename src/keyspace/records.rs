@@ -175,28 +175,6 @@ impl Unit<'_> {
         }
     }
 
-    /// Brings keys into the cache, given their databases and hashes. The unit must be roaming.
-    #[inline]
-    pub fn prefetch_while_roaming(&mut self, keys: impl Iterator<Item = (usize, u64)> + Clone) {
-        let keyspace = self.keyspace;
-        for (db, hash) in keys.clone() {
-            self.shard(hash)
-                .db_mut(db)
-                .data
-                .table
-                .bucket_lines(keyspace.table_hash(hash))
-                .prefetch();
-        }
-        for (db, hash) in keys {
-            self.shard(hash)
-                .db_mut(db)
-                .data
-                .table
-                .entry_lines(keyspace.table_hash(hash))
-                .prefetch();
-        }
-    }
-
     /// Stores a batch, tells nobody, and empties it. The unit must be roaming.
     pub fn load(&mut self, batch: &mut Records, counts: &mut LoadCounts) {
         let (keyspace, selected) = (self.keyspace, self.selected);

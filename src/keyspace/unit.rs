@@ -147,13 +147,7 @@ impl<'k> Unit<'k> {
             return self.roam();
         }
         if let 2..=512 = keys.len() {
-            let tables = || {
-                keys.iter().filter_map(|key| {
-                    Some((&self.held_db(key.hash)?.data.table, keyspace.table_hash(key.hash)))
-                })
-            };
-            tables().for_each(|(table, hash)| table.bucket_lines(hash).prefetch());
-            tables().for_each(|(table, hash)| table.entry_lines(hash).prefetch());
+            self.prefetch_held(keys.iter().map(|key| (self.selected, key.hash)));
         }
         self.settle(keys)
     }

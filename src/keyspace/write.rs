@@ -34,13 +34,13 @@ pub(super) enum Payload<'a> {
 }
 
 impl<'a> Payload<'a> {
-    #[inline]
+    #[inline(always)]
     fn string(bytes: &'a [u8], lent_input: &Option<Arc<Vec<u8>>>) -> Self {
         if bytes.len() <= string::MAX_COPIED {
-            return Self::Packed(Type::String, string::WHOLE, bytes);
+            Self::Packed(Type::String, string::WHOLE, bytes)
+        } else {
+            Self::Boxed(long_string(bytes, lent_input))
         }
-        let in_place = lent_input.as_ref().and_then(|input| Str::within(input, bytes));
-        Self::Boxed(in_place.unwrap_or_else(|| bytes.to_vec().into()).into())
     }
 
     /// The value's packed form, if that is short enough to live inside an entry.
@@ -66,6 +66,12 @@ impl<'a> Payload<'a> {
         };
         Entry::new(key.bytes, content, deadline)
     }
+}
+
+#[cold]
+fn long_string(bytes: &[u8], lent_input: &Option<Arc<Vec<u8>>>) -> Value {
+    let in_place = lent_input.as_ref().and_then(|input| Str::within(input, bytes));
+    in_place.unwrap_or_else(|| bytes.to_vec().into()).into()
 }
 
 impl Unit<'_> {
@@ -184,7 +190,7 @@ impl Unit<'_> {
     }
 
     /// The common write, which keeps the entry's allocation and deadline and so changes no sum.
-    #[inline]
+    #[inline(always)]
     fn overwrite_in_place(
         &mut self,
         hash: u64,

@@ -8,7 +8,7 @@ use std::ops::Range;
 use larder_resp::{Limits, Parsed, ProtocolError, Request, RequestParser, Span};
 
 use crate::collections::entry::MAX_KEY;
-use crate::commands::{Args, Context, Listed, Reach};
+use crate::commands::{Args, Context, Instance, Listed, Reach};
 use crate::keyspace::CollectionRead;
 
 /// Enough to keep the memory system busy, and few enough that the lines stay in the first cache.
@@ -65,7 +65,8 @@ impl<'s> Window<'s> {
         input: &[u8],
         may_go_on: impl Fn(&Context) -> bool,
     ) -> Progress {
-        let stop = self.parse(cx, parser, input);
+        let stop = self.parse(parser, input, limits(cx));
+        self.resolve(cx.server, input);
         cx.db.keep_shards_for(self.prefetched.len());
         self.prefetch(cx, input);
         let keyspace = &cx.server.keyspace;
@@ -110,13 +111,11 @@ impl<'s> Window<'s> {
         Progress { consumed, needs_input: false }
     }
 
-    fn parse(&mut self, cx: &Context<'s>, parser: &mut RequestParser, input: &[u8]) -> Stop {
+    #[inline(never)]
+    fn parse(&mut self, parser: &mut RequestParser, input: &[u8], limits: Limits) -> Stop {
         self.requests.clear();
         self.spans.clear();
-        self.hashes.clear();
-        self.prefetched.clear();
-        self.collections.clear();
-        let (server, limits, mut start) = (cx.server, limits(cx), 0);
+        let mut start = 0;
         while self.requests.len() < MAX_REQUESTS && start < MAX_BYTES {
             let first = self.spans.len();
             start = match parser.parse(input, start, limits, &mut self.spans) {
@@ -125,30 +124,36 @@ impl<'s> Window<'s> {
                 Ok(Parsed::Owned { request, end }) => return Stop::Unquoted(request, end),
                 Err(error) => return Stop::Malformed(error),
             };
-            self.hashes.resize(self.spans.len(), Cell::new(0));
-            let args =
-                Args::new(&server.keyspace, input, &self.spans[first..], &self.hashes[first..]);
-            let command = server.commands.resolve(&args);
-            if let Some(hash) = likely_hash(command, &args) {
-                cx.db.prefetch_shard(hash);
-                self.prefetched.push(hash);
-                if let Some(command) = command.filter(|command| command.reach != Reach::Key) {
-                    let words = &self.spans[first..];
-                    let member = match command.reach {
-                        Reach::SecondWord => words.get(2),
-                        Reach::LastWord => words.last(),
-                        Reach::Key | Reach::Collection => None,
-                    };
-                    self.collections.push(CollectionRead::new(
-                        words[command.likely_key],
-                        hash,
-                        member.copied(),
-                    ));
-                }
-            }
-            self.requests.push(Pending { command, words: first..self.spans.len(), end: start });
+            let words = first..self.spans.len();
+            self.requests.push(Pending { command: None, words, end: start });
         }
         Stop::Full
+    }
+
+    /// Finds each request's command, and what it will probably read.
+    #[inline(never)]
+    fn resolve(&mut self, server: &'s Instance, input: &[u8]) {
+        self.hashes.clear();
+        self.hashes.resize(self.spans.len(), Cell::new(0));
+        self.prefetched.clear();
+        self.collections.clear();
+        for request in &mut self.requests {
+            let words = &self.spans[request.words.clone()];
+            request.command =
+                server.commands.resolve(&Args::new(&server.keyspace, input, words, &[]));
+            let Some(command) = request.command else { continue };
+            let Some(key) = likely_key(command, words) else { continue };
+            let hash = server.keyspace.key(key.of(input)).hash;
+            self.hashes[request.words.start + command.likely_key].set(hash);
+            self.prefetched.push(hash);
+            let member = match command.reach {
+                Reach::Key => continue,
+                Reach::Collection => None,
+                Reach::SecondWord => words.get(2),
+                Reach::LastWord => words.last(),
+            };
+            self.collections.push(CollectionRead::new(key, hash, member.copied()));
+        }
     }
 
     fn prefetch(&mut self, cx: &Context, input: &[u8]) {
@@ -163,7 +168,8 @@ impl<'s> Window<'s> {
         self.spans.clear();
         RequestParser::default().parse(input, 0, Limits::default(), &mut self.spans).ok()?;
         let args = Args::new(&cx.server.keyspace, input, &self.spans, &[]);
-        likely_hash(cx.server.commands.resolve(&args), &args)
+        let word = likely_key(cx.server.commands.resolve(&args)?, &self.spans)?;
+        Some(cx.db.key(word.of(input)).hash)
     }
 
     /// Gives back the memory that a request of very many words took.
@@ -175,7 +181,6 @@ impl<'s> Window<'s> {
 }
 
 #[inline(always)]
-fn likely_hash(command: Option<&Listed>, args: &Args) -> Option<u64> {
-    let index = command?.likely_key;
-    (1..args.len()).contains(&index).then(|| args.key_at(index).hash)
+fn likely_key(command: &Listed, words: &[Span]) -> Option<Span> {
+    words.get(command.likely_key).copied().filter(|_| command.likely_key > 0)
 }

@@ -126,6 +126,28 @@ impl Position {
     }
 }
 
+/// Where a lookup will go, so that its memory can be prefetched.
+#[derive(Clone, Copy)]
+pub struct Probe<'t> {
+    buckets: &'t Buckets<AddressBucket>,
+    tag: Tag,
+}
+
+impl Probe<'_> {
+    /// What the lookup reads first.
+    #[inline(always)]
+    pub fn bucket_lines(self) -> Lines {
+        self.buckets.lines(self.tag)
+    }
+
+    /// What it reads next. Ask once the bucket has had time to arrive.
+    #[inline(always)]
+    pub fn entry_lines(self) -> Lines {
+        let found = self.buckets.find(self.tag, |_| true);
+        found.map_or(Lines::NONE, |(_, address)| Lines::starting_at(address.pointer().addr().get()))
+    }
+}
+
 /// Entries by key. The caller supplies the hashes. An empty table holds no memory.
 pub struct Table<V> {
     directory: Option<Directory<Segment>>,
@@ -182,20 +204,10 @@ impl<V> Table<V> {
         buckets.get(position.slot()).expect("the position is current")
     }
 
-    /// What a lookup of `hash` reads first.
     #[inline(always)]
-    pub fn bucket_lines(&self, hash: u64) -> Lines {
-        self.locate(hash)
-            .map_or(Lines::NONE, |(_, placed)| placed.segment.buckets.lines(placed.tag(hash)))
-    }
-
-    /// What it reads next. Ask once the bucket has had time to arrive.
-    #[inline(always)]
-    pub fn entry_lines(&self, hash: u64) -> Lines {
-        let found = self
-            .locate(hash)
-            .and_then(|(_, placed)| placed.segment.buckets.find(placed.tag(hash), |_| true));
-        found.map_or(Lines::NONE, |(_, address)| Lines::starting_at(address.pointer().addr().get()))
+    pub fn probe(&self, hash: u64) -> Option<Probe<'_>> {
+        let (_, placed) = self.locate(hash)?;
+        Some(Probe { buckets: &placed.segment.buckets, tag: placed.tag(hash) })
     }
 
     #[inline(always)]
@@ -227,7 +239,7 @@ impl<V> Table<V> {
     }
 
     /// See [`Entry::overwrite`].
-    #[inline]
+    #[inline(always)]
     pub fn overwrite(
         &mut self,
         position: Position,

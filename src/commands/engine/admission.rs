@@ -15,7 +15,7 @@ pub(super) enum Verdict {
 }
 
 /// The error for a request that resolves to no command.
-pub fn unknown_command(table: &Table, args: &Args) -> CommandError {
+fn unknown_command(table: &Table, args: &Args) -> CommandError {
     const SHOWN: usize = 128;
     let clip = |word, len: usize| &until_zero(word)[..until_zero(word).len().min(len)];
     if table.named(args.get(0)).is_some() {
@@ -70,21 +70,22 @@ fn is_http(args: &Args) -> bool {
 }
 
 impl Context<'_> {
-    #[inline]
-    pub(super) fn admit(&mut self, command: &Listed, args: &Args, gates: Gate) -> Outcome<Verdict> {
-        check_request(self, args)?;
+    /// Whether [`admit`](Self::admit) is sure to let the request run, as it is for most.
+    #[inline(always)]
+    pub(super) fn needs_no_checks(&self, command: &Listed, args: &Args) -> bool {
         let client = &self.client;
-        let is_ordinary = client.is_authenticated
+        command.takes(args.len())
+            && !command.has(flag::ADMIN)
+            && client.is_authenticated
             && client.restricted_user.is_none()
             && client.modes.transaction.is_none()
-            && !client.is_subscribed();
-        if is_ordinary && gates.is_empty() && !self.db.is_over_limit() {
-            return Ok(Verdict::Run);
-        }
-        self.admit_with_care(command, args, gates)
+            && !client.is_subscribed()
+            && self.server.keyspace.gates.closed().is_empty()
+            && !self.db.is_over_limit()
     }
 
-    fn admit_with_care(&mut self, command: &Listed, args: &Args, gates: Gate) -> Outcome<Verdict> {
+    pub(super) fn admit(&mut self, command: &Listed, args: &Args, gates: Gate) -> Outcome<Verdict> {
+        check_request(self, args)?;
         if !self.client.is_authenticated && !command.has(flag::NO_AUTH) {
             return Err(error("NOAUTH Authentication required."));
         }
@@ -162,6 +163,11 @@ impl Context<'_> {
             return Ok(Verdict::CheckFaults);
         }
         Ok(if is_queued { Verdict::Queue } else { Verdict::Run })
+    }
+
+    #[cold]
+    pub(super) fn reject_unknown(&mut self, args: &Args) {
+        self.reject(None, args, unknown_command(&self.server.commands, args));
     }
 
     /// Answers a request that will not run. A transaction does not survive that.

@@ -2,9 +2,11 @@
 
 use std::time::Instant;
 
+use larder_resp::Mark;
+
 use crate::commands::client_state::TrackedReads;
 use crate::commands::table::{Listed, flag};
-use crate::commands::{Args, Context};
+use crate::commands::{Args, CommandError, Context};
 use crate::keyspace::Gate;
 
 /// Reading the clock twice costs as much as a quick command, so after their first calls those are
@@ -17,31 +19,50 @@ const BRIEF_MICROS: u64 = 1000;
 impl Context<'_> {
     /// Runs an admitted command inside the current unit, writes its reply or error, and tells
     /// whether it succeeded.
-    #[inline]
+    #[inline(always)]
     pub fn call(&mut self, args: &mut Args) -> bool {
+        let (gates, is_timed) = (self.server.keyspace.gates.closed(), self.should_time(args));
+        if is_timed
+            || gates.intersects(Gate::MONITORED | Gate::SURVEYED | Gate::REPLICA)
+            || self.client.modes.caching.is_some()
+        {
+            return self.call_observed(args, gates, is_timed);
+        }
+        self.run_and_count(args)
+    }
+
+    #[inline(always)]
+    fn should_time(&self, args: &Args) -> bool {
         let command = args.command();
-        let gates = self.server.keyspace.gates.closed();
+        let calls = self.db.stats.commands[command.id].calls.get();
+        !command.has(flag::FAST | flag::BRIEF)
+            || (command.has(flag::OPEN_ENDED) && args.len() > 2)
+            || args.byte_len() >= BRIEF_REQUEST_BYTES
+            || (self.config.slowlog_log_slower_than as u64) < BRIEF_MICROS
+            || calls < ALWAYS_TIMED_CALLS
+            || calls.is_multiple_of(TIMING_INTERVAL)
+    }
+
+    #[inline(always)]
+    fn run_and_count(&mut self, args: &mut Args) -> bool {
+        let succeeded = self.run_handler(args);
+        self.db.stats.commands[args.command().id].calls.add(1);
+        self.client.total_commands += 1;
+        succeeded
+    }
+
+    /// A call that is timed, or that something else must hear of.
+    #[inline(never)]
+    fn call_observed(&mut self, args: &mut Args, gates: Gate, is_timed: bool) -> bool {
+        let command = args.command();
         let (is_monitored, is_surveyed) =
             (gates.contains(Gate::MONITORED), gates.contains(Gate::SURVEYED));
         // One that runs other commands is shown before them.
         if is_monitored && command.has(flag::SKIP_MONITOR) {
             self.feed_monitors(args);
         }
-        let calls = self.db.stats.commands[command.id].calls.get();
-        let is_brief = command.has(flag::FAST | flag::BRIEF)
-            && !(command.has(flag::OPEN_ENDED) && args.len() > 2)
-            && !is_surveyed
-            && args.byte_len() < BRIEF_REQUEST_BYTES
-            && self.config.slowlog_log_slower_than as u64 >= BRIEF_MICROS;
-        let started =
-            (!is_brief || calls < ALWAYS_TIMED_CALLS || calls.is_multiple_of(TIMING_INTERVAL))
-                .then(Instant::now);
-
-        let reply_len = self.reply.len();
-        let succeeded = self.run_handler(args);
-
-        self.db.stats.commands[command.id].calls.add(1);
-        self.client.total_commands += 1;
+        let (started, reply_len) = ((is_timed || is_surveyed).then(Instant::now), self.reply.len());
+        let succeeded = self.run_and_count(args);
         if let Some(duration) = started.map(|started| started.elapsed()) {
             self.record_duration(args, duration);
             if is_surveyed {
@@ -64,17 +85,29 @@ impl Context<'_> {
     pub(super) fn run_handler(&mut self, args: &mut Args) -> bool {
         let (command, mark, changes) = (args.command(), self.reply.mark(), self.db.changes());
         let outcome = (command.handler)(self, args);
-        // Commands are logged under their own names, so that any server can replay them.
-        let words = args.words().enumerate().map(|(index, word)| {
-            if index == 0 && command.parent.is_none() { command.name.as_bytes() } else { word }
-        });
-        self.db.log_command(changes, words);
-        if let Err(error) = &outcome {
-            self.reply.truncate(mark);
-            self.reply_error(error);
-            self.db.stats.commands[command.id].failed.add(1);
+        if self.db.end_command(changes) {
+            self.log_as_sent(args);
         }
-        outcome.is_ok()
+        let Err(error) = outcome else { return true };
+        self.fail(command, mark, error);
+        false
+    }
+
+    /// Commands are logged under their own names, so that any server can replay them.
+    #[inline(never)]
+    fn log_as_sent(&mut self, args: &Args) {
+        let command = args.command();
+        self.db.log_words(args.words().enumerate().map(|(index, word)| {
+            if index == 0 && command.parent.is_none() { command.name.as_bytes() } else { word }
+        }));
+    }
+
+    /// Puts the error in place of what the command has replied since `mark`.
+    #[cold]
+    fn fail(&mut self, command: &Listed, mark: Mark, error: CommandError) {
+        self.reply.truncate(mark);
+        self.reply_error(&error);
+        self.db.stats.commands[command.id].failed.add(1);
     }
 
     fn track_reads(&mut self, args: &Args) {

@@ -9,11 +9,16 @@ use crate::commands::error::DEMOTED;
 use crate::types::string::MAX_COPIED;
 
 impl Context<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn deliver_mail(&mut self) {
         if self.client.handle.has_mail() {
-            self.client.handle.take_mail().into_iter().for_each(|mail| self.deliver(mail));
+            self.empty_inbox();
         }
+    }
+
+    #[inline(never)]
+    fn empty_inbox(&mut self) {
+        self.client.handle.take_mail().into_iter().for_each(|mail| self.deliver(mail));
     }
 
     fn deliver(&mut self, mail: Mail) {

@@ -7,21 +7,33 @@ mod mail;
 
 pub use blocking::{Block, Wait};
 
-use self::admission::{Verdict, unknown_command};
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use self::admission::Verdict;
 use super::client_state::Replies;
 use super::table::{Listed, Locking, flag};
 use super::{Args, Context, transactions};
-use crate::keyspace::{Busy, Key};
+use crate::keyspace::{Busy, Gate, Key};
 
 impl Context<'_> {
     /// Runs one request from the current client as a unit of its own, and writes the reply.
     /// `command` is what the request resolves to. Gives `false` if the request must be offered
     /// again later, in which case the client is left waiting.
-    #[inline]
+    #[inline(always)]
     pub fn dispatch<'a>(&mut self, command: Option<&'a Listed>, args: &mut Args<'a>) -> bool {
         if self.client.modes.replies == Replies::On {
-            return self.admit_and_run(command, args);
+            self.admit_and_run(command, args)
+        } else {
+            self.dispatch_in_silence(command, args)
         }
+    }
+
+    #[cold]
+    fn dispatch_in_silence<'a>(
+        &mut self,
+        command: Option<&'a Listed>,
+        args: &mut Args<'a>,
+    ) -> bool {
         // `CLIENT REPLY ON` answers even now, as does a subscription, which counts as a push.
         self.deliver_mail();
         let (mark, mode) =
@@ -40,7 +52,7 @@ impl Context<'_> {
         has_run
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn admit_and_run<'a>(
         &mut self,
         command: Option<&'a Listed>,
@@ -48,35 +60,14 @@ impl Context<'_> {
     ) -> bool {
         self.client.last_command = command.map(|command| command.id);
         let Some(command) = command else {
-            self.reject(None, args, unknown_command(&self.server.commands, args));
+            self.reject_unknown(args);
             return true;
         };
         args.name_command(command);
-        loop {
-            let gates = self.server.keyspace.gates.closed();
-            match self.admit(command, args, gates) {
-                Ok(Verdict::Run) => {}
-                Ok(Verdict::Queue) => {
-                    transactions::queue(self, args);
-                    return true;
-                }
-                Ok(Verdict::Postpone) => {
-                    self.client.wait = Some(Wait::Postponed);
-                    return false;
-                }
-                Ok(Verdict::CheckFaults) => return self.run_under_faults(command, args),
-                Err(error) => {
-                    self.reject(Some(command), args, error);
-                    return true;
-                }
-            }
-            // A pause or a change of role holds every shard, so what is seen after locking is final.
-            if self.lock_for(command, args).is_ok() && self.server.keyspace.gates.closed() == gates
-            {
-                self.gates = gates;
-                break;
-            }
-            self.db.finish();
+        let is_locked =
+            self.needs_no_checks(command, args) && self.lock_under(Gate::empty(), command, args);
+        if !is_locked && let Break(is_done) = self.admit_and_lock(command, args) {
+            return is_done;
         }
         // An invalidation that was sent before this read must not arrive after its reply.
         if self.client.modes.replies == Replies::On {
@@ -90,15 +81,55 @@ impl Context<'_> {
         true
     }
 
+    /// Breaks if the request is not to be called now, with whether it has been dealt with.
+    #[inline(never)]
+    fn admit_and_lock<'a>(
+        &mut self,
+        command: &'a Listed,
+        args: &mut Args<'a>,
+    ) -> ControlFlow<bool> {
+        loop {
+            let gates = self.server.keyspace.gates.closed();
+            match self.admit(command, args, gates) {
+                Ok(Verdict::Run) if self.lock_under(gates, command, args) => return Continue(()),
+                Ok(Verdict::Run) => continue,
+                Ok(Verdict::Queue) => transactions::queue(self, args),
+                Ok(Verdict::Postpone) => {
+                    self.client.wait = Some(Wait::Postponed);
+                    return Break(false);
+                }
+                Ok(Verdict::CheckFaults) => return Break(self.run_under_faults(command, args)),
+                Err(error) => self.reject(Some(command), args, error),
+            }
+            return Break(true);
+        }
+    }
+
+    /// Starts the request's unit, unless other gates than these are closed by then.
     #[inline(always)]
+    fn lock_under(&mut self, gates: Gate, command: &Listed, args: &Args) -> bool {
+        let locked = match command.locking {
+            Locking::Key(index) => self.db.lock_key(args.key_at(index)),
+            _ => self.lock_for(command, args),
+        };
+        // A pause or a change of role holds every shard, so what is seen after locking is final.
+        let has_started = locked.is_ok() && self.server.keyspace.gates.closed() == gates;
+        if has_started {
+            self.gates = gates;
+        } else {
+            self.db.finish();
+        }
+        has_started
+    }
+
+    #[inline(never)]
     fn lock_for(&mut self, command: &Listed, args: &Args) -> Result<(), Busy> {
         match command.locking {
-            Locking::Key(index) => self.db.lock_key(args.key_at(index)),
             Locking::Nothing => {
                 self.db.lock_nothing();
                 Ok(())
             }
-            Locking::DeclaredKeys => {
+            Locking::Key(_) | Locking::DeclaredKeys => {
                 let mut keys: Vec<Key> = Vec::with_capacity(args.len());
                 command.visit_keys(args, |index, _| keys.push(args.key_at(index)));
                 self.db.lock_keys(&keys)

@@ -16,9 +16,10 @@ use crate::keyspace::Item;
 /// Replies with a string, or null if there is none. A long one is not copied.
 #[inline(always)]
 pub fn reply_string(reply: &mut Reply, item: Option<Item>) -> Outcome {
-    match item.and_then(Item::shared_string) {
-        Some(bytes) => reply.shared_bulk(bytes),
-        None => reply.bulk_or_null(item.map(Item::string).transpose()?),
+    match item.map(|item| (item, item.shared_string())) {
+        Some((_, Some(bytes))) => reply.shared_bulk(bytes),
+        Some((item, None)) => reply.bulk(item.string()?),
+        None => reply.null(),
     }
     Ok(())
 }
