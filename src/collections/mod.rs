@@ -90,4 +90,4 @@ impl Lines {
 }
 
 /// A table with fewer elements likely stays in the cache, or else is one of very many.
-const WORTH_PREFETCHING: usize = 10_000;
+pub const WORTH_PREFETCHING: usize = 10_000;

@@ -12,6 +12,9 @@ use crate::config::EvictionPolicy::{self, *};
 /// The best candidates from earlier samples are kept, which brings sampling close to exact order.
 const POOL_SIZE: usize = 16;
 
+/// The samples for so many evictions are taken together, so that their cache misses overlap.
+const EVICTIONS_PER_REFILL: usize = 4;
+
 /// An unproven key stays until it is sampled, so such keys take up about one part in this many.
 const LEAST_ADAPTIVE_SAMPLES: usize = 8;
 
@@ -47,6 +50,8 @@ struct Candidate {
 pub(super) struct Evictor {
     /// In rising order of score.
     pool: Vec<Candidate>,
+    /// Evictions that the last refill has sampled for, and that are still to come.
+    sampled_ahead: usize,
     policy: Option<EvictionPolicy>,
     key: Vec<u8>,
     nothing_due_at: u64,
@@ -130,7 +135,10 @@ impl Unit<'_> {
             return Ok(false);
         }
         loop {
-            self.refill_pool()?;
+            match self.evictor.sampled_ahead.checked_sub(1) {
+                Some(left) if !self.evictor.pool.is_empty() => self.evictor.sampled_ahead = left,
+                _ => self.refill_pool()?,
+            }
             if self.evictor.pool.is_empty() {
                 return Ok(false);
             }
@@ -172,13 +180,15 @@ impl Unit<'_> {
         true
     }
 
-    /// Samples `maxmemory-samples` keys, from a random shard and if need be from those after it.
+    /// Samples `maxmemory-samples` keys for each of the next evictions, from a random shard and if
+    /// need be from those after it.
     fn refill_pool(&mut self) -> Result<(), Busy> {
-        let wanted = match self.config.maxmemory_policy {
+        let for_each = match self.config.maxmemory_policy {
             AllkeysRandom | VolatileRandom => 1,
             AllkeysAdaptive => self.config.maxmemory_samples.max(LEAST_ADAPTIVE_SAMPLES),
             _ => self.config.maxmemory_samples,
         };
+        let wanted = for_each * EVICTIONS_PER_REFILL;
         let (first, mut sampled) = (self.keyspace.random_shard(&mut self.random), 0);
         let mut pool = std::mem::take(&mut self.evictor.pool);
         for shard in (first..self.shard_count()).chain(0..first) {
@@ -191,6 +201,8 @@ impl Unit<'_> {
             }
         }
         self.evictor.pool = pool;
+        // Among so few keys, the next one that is written may well be the best to evict.
+        self.evictor.sampled_ahead = if sampled < wanted { 0 } else { EVICTIONS_PER_REFILL - 1 };
         Ok(())
     }
 
@@ -202,7 +214,7 @@ impl Unit<'_> {
                 continue;
             }
             let enough = sampled + wanted;
-            let _ = contents.data.table.sample(seed, timed_only, |position, entry| {
+            let _ = contents.data.table.sample(seed, wanted, timed_only, |position, entry| {
                 if !timed_only || entry.deadline().is_some() {
                     let item = Item(entry);
                     offer(

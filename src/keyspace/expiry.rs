@@ -193,7 +193,7 @@ impl Unit<'_> {
 
 fn a_tenth_is_due(data: &Data, segment: usize, now: u64, seed: u64) -> bool {
     let (mut seen, mut due) = (0, 0);
-    let _ = data.table.sample_from(segment, seed, true, |_, entry| {
+    let _ = data.table.sample_from(segment, seed, SAMPLE_SIZE, true, |_, entry| {
         seen += 1;
         due += usize::from(
             Footprint::of(Item(entry)).next_deadline().is_some_and(|deadline| deadline < now),

@@ -58,8 +58,9 @@ impl Unit<'_> {
         match table.find(self.keyspace.table_hash(key.hash), key.bytes)?.1.content() {
             Content::Inline { bytes, .. } => reads[0].next = (Lines::of(bytes), false),
             Content::Boxed(value) => {
+                let keys = table.len() * self.keyspace.shards.len();
                 reads.iter_mut().for_each(|read| {
-                    read.next = read.lookahead.advance(value, read.member.map(&word))
+                    read.next = read.lookahead.advance(value, read.member.map(&word), keys)
                 });
             }
         }

@@ -53,7 +53,7 @@ impl Unit<'_> {
                 .find(|table| rank.checked_sub(table.len()).map(|rest| rank = rest).is_none())?;
             // A key after a long gap is more often the first one met, so a few are passed over.
             let (mut to_pass, mut key) = (rank % 16, &[][..]);
-            let _ = table.sample(seed.rotate_left(17), false, |_, entry| {
+            let _ = table.sample(seed.rotate_left(17), to_pass + 1, false, |_, entry| {
                 key = entry.key();
                 to_pass.checked_sub(1).map_or(ControlFlow::Break(()), |rest| {
                     to_pass = rest;

@@ -95,7 +95,7 @@ fn sweeps_and_timed_samples_see_only_timed_entries() {
     }
     assert_eq!(table.earliest_deadlines().min(), Some(2807));
     let mut sampled = BTreeSet::new();
-    let _ = table.sample(u64::MAX / 3, true, |_, entry| {
+    let _ = table.sample(u64::MAX / 3, 8, true, |_, entry| {
         sampled.insert(id(entry));
         ControlFlow::Continue(())
     });

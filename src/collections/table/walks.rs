@@ -4,7 +4,6 @@ use std::mem::ManuallyDrop;
 use std::ops::ControlFlow;
 
 use super::{Address, NEVER, Position, Segment, Table};
-use crate::collections::buckets::LANES;
 use crate::collections::entry::{Entry, EntryRef};
 use crate::collections::movable::{Movable, Mover};
 
@@ -78,14 +77,16 @@ impl<V> Table<V> {
 
     /// Visits entries from a place that `seed` chooses, until `visit` breaks or has seen them all.
     /// Neighbours in hash order are a random sample. With `timed_only`, it passes over entries
-    /// that are known to have no deadline.
+    /// that are known to have no deadline. The first `expected` are loaded together.
     pub fn sample<'t>(
         &'t self,
         seed: u64,
+        expected: usize,
         timed_only: bool,
         visit: impl FnMut(Position, EntryRef<'t, V>) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
-        self.sample_from(self.locate(seed).map_or(0, |(number, _)| number), seed, timed_only, visit)
+        let first = self.locate(seed).map_or(0, |(number, _)| number);
+        self.sample_from(first, seed, expected, timed_only, visit)
     }
 
     /// As [`sample`](Self::sample), starting in segment `first`.
@@ -93,6 +94,7 @@ impl<V> Table<V> {
         &'t self,
         first: usize,
         seed: u64,
+        expected: usize,
         timed_only: bool,
         mut visit: impl FnMut(Position, EntryRef<'t, V>) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
@@ -106,7 +108,7 @@ impl<V> Table<V> {
             let mut wanted = (start..buckets.slots()).chain(0..start).filter_map(|slot| {
                 Some((slot, buckets.get(slot).filter(|address| address.is_timed() || !timed_only)?))
             });
-            wanted.clone().take(LANES).for_each(|(_, address)| address.prefetch());
+            wanted.clone().take(expected).for_each(|(_, address)| address.prefetch());
             wanted.try_for_each(|(slot, address)| {
                 visit(Position::new(number, slot), self.view(address))
             })?;

@@ -108,8 +108,10 @@ impl Context<'_> {
     /// Starts the request's unit, unless other gates than these are closed by then.
     #[inline(always)]
     fn lock_under(&mut self, gates: Gate, command: &Listed, args: &Args) -> bool {
-        let locked = match command.locking {
-            Locking::Key(index) => self.db.lock_key(args.key_at(index)),
+        let locked = match (command.locking, command.likely_key, args.len()) {
+            (Locking::Key(index), ..) | (Locking::DeclaredKeys, index @ 1, 2) => {
+                self.db.lock_key(args.key_at(index))
+            }
             _ => self.lock_for(command, args),
         };
         // A pause or a change of role holds every shard, so what is seen after locking is final.

@@ -21,9 +21,11 @@ const fn after_streams(from: isize) -> KeySpec {
 pub const FAMILY: Family = super::family(&[
     Command::read("xlen", 2, xlen).flags(FAST).key(RO).doc("key", "Count a stream's entries."),
     Command::read("xrange", -4, |cx, args| xrange(cx, args, false))
+        .reach(Reach::Collection)
         .key(RO | ACCESS)
         .doc("key start end [COUNT count]", "Read entries between two IDs."),
     Command::read("xrevrange", -4, |cx, args| xrange(cx, args, true))
+        .reach(Reach::Collection)
         .key(RO | ACCESS)
         .doc("key end start [COUNT count]", "Read entries between two IDs, newest first."),
     Command::read("xread", -4, |cx, args| xread(cx, args, false))

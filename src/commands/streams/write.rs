@@ -12,6 +12,7 @@ pub const FAMILY: Family = super::family(&[
     Command::write("xadd", -5, xadd)
         .flags(DENY_OOM | FAST)
         .key(RW | UPDATE)
+        .reach(Reach::Collection)
         .tips(UNREPEATABLE)
         .doc(
             "key [NOMKSTREAM] [KEEPREF|DELREF|ACKED] [IDMPAUTO producer|IDMP producer message] \

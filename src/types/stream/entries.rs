@@ -1,9 +1,11 @@
 //! A stream's entries, and the counters that outlive them.
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use super::node::{Entry, Node};
 use super::{StreamId, shared_map::SharedMap};
+use crate::collections::Lines;
 use crate::collections::listpack::{Element, Listpack};
 use crate::collections::movable::movable;
 
@@ -64,6 +66,19 @@ impl Entries {
 
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().map(|(_, node)| &**node)
+    }
+
+    /// One step toward the newest entries, and whether another follows.
+    #[inline]
+    pub fn lookahead(&self, step: u8) -> (Lines, bool) {
+        let Some(step) = step.checked_sub(1) else { return (Lines::of(self), true) };
+        match (self.nodes.toward_last(step), step) {
+            (Some(Continue(lines)), _) => (lines, true),
+            (Some(Break(node)), 3) => (Lines::of(&**node), true),
+            (Some(Break(node)), 4) => (node.name_lines(), true),
+            (Some(Break(node)), _) => (node.newest_lines(), false),
+            (None, _) => (Lines::NONE, false),
+        }
     }
 
     /// Adds a saved node whose IDs are above `last_id`, and gives its number of entries.

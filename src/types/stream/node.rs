@@ -7,10 +7,10 @@
 //! else by its pair count and pairs. Strings are listpack elements without their trailer.
 
 use super::StreamId;
-use crate::collections::allocated;
 use crate::collections::buffer::shrink;
 use crate::collections::listpack::{Element, Listpack};
 use crate::collections::movable::movable;
+use crate::collections::{Lines, allocated};
 
 const DELETED: u8 = 1;
 const SAME_NAMES: u8 = 2;
@@ -110,6 +110,17 @@ impl Node {
     pub fn listpack_size(&self) -> usize {
         let counters = [self.live, self.added - self.live].map(|n| listpack_int_size(n.into()));
         (self.listpack_size + counters[0] + counters[1]) as usize
+    }
+
+    pub fn name_lines(&self) -> Lines {
+        Lines::starting_at(self.bytes.as_ptr().addr())
+    }
+
+    /// The last few entries, and where the next will go.
+    pub fn newest_lines(&self) -> Lines {
+        let start = self.bytes.len().saturating_sub(512).max(self.first_live as usize);
+        Lines::starting_at(self.bytes.as_ptr().addr() + start)
+            .spanning(self.bytes.len().saturating_sub(start) + 64)
     }
 
     pub fn heap_bytes(&self) -> usize {

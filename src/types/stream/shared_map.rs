@@ -4,8 +4,10 @@
 
 use std::borrow::Borrow;
 use std::collections::VecDeque;
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 
+use crate::collections::Lines;
 use crate::collections::movable::{Movable, movable};
 
 const CHUNK: usize = 128;
@@ -70,6 +72,18 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
     {
         let (chunk, index) = self.find(key).ok()?;
         Some(&mut Arc::make_mut(&mut self.chunks[chunk])[index].1)
+    }
+
+    /// The memory on the way to the last value at steps 0 to 2, and that value from then on.
+    #[inline]
+    pub fn toward_last(&self, step: u8) -> Option<ControlFlow<&V, Lines>> {
+        let chunk = self.chunks.back()?;
+        Some(match step {
+            0 => Continue(Lines::of(chunk)),
+            1 => Continue(Lines::of(&**chunk)),
+            2 => Continue(Lines::of(chunk.back()?)),
+            _ => Break(&chunk.back()?.1),
+        })
     }
 
     pub fn last_mut(&mut self) -> Option<&mut V> {
