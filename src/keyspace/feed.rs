@@ -15,6 +15,8 @@ pub struct Introduction {
     pub port: u16,
     /// It wants a snapshot, and nothing after.
     pub is_backup: bool,
+    /// Set if that snapshot is to have no keys, and then says whether it has the functions.
+    pub wants_only_functions: Option<bool>,
     /// Valkey gives its version, and so does Larder, which Valkey then takes for one of its own.
     pub is_valkey_9: bool,
     pub is_larder: bool,

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use larder_resp::parse_int;
+use larder_resp::{parse_int, split_words};
 
 use super::state::apply_config;
 use super::transfer::Transfer;
@@ -28,6 +28,9 @@ pub(super) fn replconf(cx: &mut Context, args: &mut Args) -> Outcome {
                 introduction.host = Some(String::from_utf8_lossy(host).into());
             }
             b"RDB-ONLY" => introduction.is_backup = args.int_in(0..=1)? == 1,
+            b"RDB-FILTER-ONLY" => {
+                introduction.wants_only_functions = Some(names_functions(args.bytes()?)?)
+            }
             b"VERSION" => {
                 let major = args.bytes()?.split(|&byte| byte == b'.').next().and_then(parse_int);
                 introduction.is_valkey_9 = major >= Some(9);
@@ -50,6 +53,17 @@ pub(super) fn replconf(cx: &mut Context, args: &mut Args) -> Outcome {
     }
     cx.reply.ok();
     Ok(())
+}
+
+/// Reads a filter's list of what to include, in which only functions can be named.
+fn names_functions(filter: &[u8]) -> Outcome<bool> {
+    let names = split_words(filter).ok_or(error("ERR Missing rdb-filter-only values"))?;
+    match names.iter().find(|name| !name.eq_ignore_ascii_case(b"functions")) {
+        Some(name) => {
+            Err(CommandError::quoting("ERR Unsupported rdb-filter-only option: ", name, ""))
+        }
+        None => Ok(!names.is_empty()),
+    }
 }
 
 /// `REPLCONF ACK offset [FACK offset]`, which has no reply.
@@ -94,6 +108,16 @@ fn attach(cx: &mut Context, wish: Option<(&[u8], i64)>) -> Outcome {
         return Err(error("NOMASTERLINK Can't SYNC while not connected with my master"));
     }
     let introduction = *cx.client.introduction.take().unwrap_or_default();
+    if let Some(has_functions) = introduction.wants_only_functions {
+        if wish.is_some() {
+            return Err(error("ERR A filtered snapshot is sent only for SYNC"));
+        }
+        let snapshot = cx.snapshot_without_keys(has_functions).map_err(|it| format!("ERR {it}"))?;
+        cx.reply.raw(format!("${}\r\n", snapshot.len()).as_bytes());
+        cx.reply.raw(&snapshot);
+        cx.client.is_closing = true;
+        return Ok(());
+    }
     let remote_host = handle.endpoints.remote.rsplit_once(':').unwrap_or_default().0;
     let is_valkey = introduction.is_valkey_9 && !introduction.is_larder;
     let dialect = if is_valkey { Dialect::Valkey } else { Dialect::Redis };

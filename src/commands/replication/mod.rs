@@ -101,6 +101,7 @@ mod tests {
             REPLICAOF a b      => (error) ERR Invalid master port
             REPLCONF a         => (error) ERR syntax error
             REPLCONF a b       => (error) ERR Unrecognized REPLCONF option: a
+            REPLCONF rdb-filter-only keys => (error) ERR Unsupported rdb-filter-only option: keys
             FAILOVER           => (error) ERR FAILOVER requires connected replicas.
             SHUTDOWN ABORT     => (error) ERR No shutdown in progress.
             FAILOVER ABORT     => (error) ERR No failover in progress.

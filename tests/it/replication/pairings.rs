@@ -138,13 +138,22 @@ fn the_benchmark_reports_each_measure() {
 
 #[test]
 #[ignore = "needs LARDER_TEST_ORACLE"]
-fn redis_cli_takes_a_backup() {
+fn redis_cli_takes_a_backup_of_all_or_of_the_functions() {
     let (mut node, folder) = (Node::larder(), tempfile::tempdir().unwrap());
     node.run(&all_writes("key"));
     let cli = Path::new(&peer("LARDER_TEST_ORACLE")).with_file_name("redis-cli");
     let port = node.process.port.to_string();
-    let taken =
-        Command::new(cli).args(["-p", &port, "--rdb", "dump.rdb"]).current_dir(&folder).output();
-    assert!(taken.unwrap().status.success());
-    assert_same(&Process::start(LARDER, folder.path(), "").content(), &node.process.content());
+    let restore = |option| {
+        let taken = Command::new(&cli)
+            .args(["-p", &port, option, "dump.rdb"])
+            .current_dir(&folder)
+            .output();
+        assert!(taken.unwrap().status.success());
+        Process::start(LARDER, folder.path(), "").content()
+    };
+    assert_same(&restore("--rdb"), &node.process.content());
+    let functions = restore("--functions-rdb");
+    node.run("FLUSHALL");
+    assert_ne!(node.ask("FUNCTION LIST"), "[]");
+    assert_same(&functions, &node.process.content());
 }

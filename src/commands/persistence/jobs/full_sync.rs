@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use super::save::TEMPORARY_PREFIX;
 use crate::commands::{Context, random_id};
+use crate::keyspace::Dialect;
 use crate::persist::disk::{Access, DiskFile, File, Readable};
-use crate::persist::{AtPath, FileError};
+use crate::persist::rdb::{Preamble, Writer};
+use crate::persist::{AtPath, FileError, Position};
 
 /// A file that nobody will look for after a crash, and so is never synced.
 struct Passing(File);
@@ -44,6 +46,25 @@ impl Context<'_> {
         let file = disk.open(&path, Access::Create).at(&path)?;
         disk.remove(&path).at(&path)?;
         Ok(Arc::new(Passing(file)))
+    }
+
+    /// What `redis-cli --functions-rdb` asks for.
+    pub fn snapshot_without_keys(&self, has_functions: bool) -> Result<Vec<u8>, FileError> {
+        let preamble = Preamble {
+            // No file of this server's may be taken for an older state than this.
+            position: Position::new_history(),
+            unix_millis: self.db.now(),
+            is_aof_base: false,
+            dialect: Dialect::Redis,
+            stream: None,
+            libraries: if has_functions { self.server.scripts.library_sources() } else { vec![] },
+            census: Vec::new(),
+        };
+        let (file, folder) = (self.passing_file()?, &self.config.dir);
+        let size = Writer::new(file.clone(), &preamble, self.config.clone()).finish().at(folder)?;
+        let mut bytes = vec![0; size as usize];
+        file.read_at(0, &mut bytes).at(folder)?;
+        Ok(bytes)
     }
 
     /// Writes the snapshot that replicas wait for. The unit must hold nothing.
