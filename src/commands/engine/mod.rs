@@ -108,6 +108,7 @@ impl Context<'_> {
     /// Starts the request's unit, unless other gates than these are closed by then.
     #[inline(always)]
     fn lock_under(&mut self, gates: Gate, command: &Listed, args: &Args) -> bool {
+        // A list of keys, as `DEL` takes, is most often just one.
         let locked = match (command.locking, command.likely_key, args.len()) {
             (Locking::Key(index), ..) | (Locking::DeclaredKeys, index @ 1, 2) => {
                 self.db.lock_key(args.key_at(index))

@@ -108,3 +108,11 @@ fn producers_forget_by_count_and_by_age() {
     producers.expire(3);
     assert_eq!((producers.len(), producers.heap_bytes(), producers.added), (0, 0, 3));
 }
+
+#[test]
+fn looking_ahead_ends_at_any_length() {
+    for (count, last_step) in [(0, 1), (1, 6), (2000, 6)] {
+        let entries = stream_of(count).entries;
+        assert_eq!((0..10).find(|&step| !entries.lookahead(step).1), Some(last_step));
+    }
+}
