@@ -1,4 +1,4 @@
-FROM rust:1.95-trixie AS build
+FROM rust:1.100-trixie AS build
 WORKDIR /source
 COPY . .
 RUN cargo build --release --locked --bin larder

@@ -51,7 +51,7 @@ fn parse_exactly<F: Float>(text: &str) -> Option<F> {
     if text.len() >= MAX_LEN {
         return None;
     }
-    let mut magnitude = text.strip_prefix(['+', '-']).unwrap_or(text).to_ascii_lowercase();
+    let mut magnitude = text.trim_prefix(['+', '-']).to_ascii_lowercase();
     let value = if matches!(&*magnitude, "inf" | "infinity") {
         F::INFINITY
     } else {
@@ -63,7 +63,7 @@ fn parse_exactly<F: Float>(text: &str) -> Option<F> {
         let all_digits =
             |text: &str, radix| !text.is_empty() && text.chars().all(|digit| digit.is_digit(radix));
         if !all_digits(&mantissa.replacen('.', "", 1), radix)
-            || !all_digits(exponent.strip_prefix(['+', '-']).unwrap_or(exponent), 10)
+            || !all_digits(exponent.trim_prefix(['+', '-']), 10)
         {
             return None;
         }
@@ -92,7 +92,7 @@ impl LongDouble {
 
     /// Up to 19 digits and a power of ten are both exact, so one division rounds correctly.
     fn parse_short_decimal(text: &[u8]) -> Option<Self> {
-        let magnitude = text.strip_prefix(b"-").unwrap_or(text);
+        let magnitude = text.trim_prefix(b"-");
         let point = magnitude.iter().position(|&byte| byte == b'.').unwrap_or(magnitude.len());
         let (whole, fraction) =
             (&magnitude[..point], magnitude.get(point + 1..).unwrap_or_default());

@@ -226,7 +226,7 @@ fn parse_inline(
         };
     };
     let end = start + len + 1;
-    let line = rest[..len].strip_suffix(b"\r").unwrap_or(&rest[..len]);
+    let line = rest[..len].trim_suffix(b"\r");
     if !inline::is_plain(line) {
         let words = inline::split_words(line).ok_or(ProtocolError::UnbalancedQuotes)?;
         return Ok(Parsed::Owned { request: Box::new(words.iter().collect()), end });

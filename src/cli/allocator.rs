@@ -1,6 +1,7 @@
 //! Steering mimalloc, which the `larder` program runs on.
 
 use std::alloc::{GlobalAlloc, Layout};
+use std::mem::DropGuard;
 use std::ptr::NonNull;
 
 use larder::system::{self, Allocator, FreshPages};
@@ -81,18 +82,12 @@ struct Heap(NonNull<mi::mi_heap_t>);
 
 impl FreshPages for Heap {
     fn receive(&self, work: &mut dyn FnMut()) {
-        struct Restore(*mut mi::mi_theap_t);
-
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                // SAFETY: this was the thread's default a moment ago, and nothing has deleted it.
-                unsafe { mi::mi_theap_set_default(self.0) };
-            }
-        }
-
         // SAFETY: the heap is alive, and stops being the default before it can be dropped.
-        let _restore =
-            Restore(unsafe { mi::mi_theap_set_default(mi::mi_heap_get_theap(self.0.as_ptr())) });
+        let usual = unsafe { mi::mi_theap_set_default(mi::mi_heap_get_theap(self.0.as_ptr())) };
+        let _restore = DropGuard::new(usual, |usual| {
+            // SAFETY: this was the thread's default a moment ago, and nothing has deleted it.
+            unsafe { mi::mi_theap_set_default(usual) };
+        });
         work();
     }
 }

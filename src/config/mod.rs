@@ -162,7 +162,7 @@ impl Config {
         let addresses = self.effective_bind().into_iter().filter(|address| !address.is_empty());
         addresses
             .map(|address| {
-                let host = match address.strip_prefix('-').unwrap_or(address) {
+                let host = match address.trim_prefix('-') {
                     "*" => "0.0.0.0",
                     "::*" => "::",
                     host => host,

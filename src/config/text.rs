@@ -24,7 +24,7 @@ pub fn read_text(source: impl Read) -> io::Result<Vec<u8>> {
 /// The lines of a text, without their ends: LF, CRLF or CR.
 pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(|&byte| byte == b'\n')
-        .flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'))
+        .flat_map(|line| line.trim_suffix(b"\r").split(|&byte| byte == b'\r'))
 }
 
 /// The words of a line: none for a comment, and `None` if its quotes do not balance.

@@ -1,6 +1,5 @@
 //! One connection to a master: the handshake, the snapshot, and then the stream.
 
-use std::convert::Infallible;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -16,7 +15,7 @@ const GLANCE: Duration = Duration::from_millis(1);
 const MARK_BYTES: usize = 40;
 const MAX_SPARE_BYTES: usize = 1 << 20;
 
-pub(super) fn follow(follower: &mut Follower, address: &Address) -> Result<Infallible, LinkError> {
+pub(super) fn follow(follower: &mut Follower, address: &Address) -> Result<!, LinkError> {
     let server = follower.cx.server;
     follower.enter(Phase::Connecting);
     let mut wire = Wire::connect(address, &follower.cx.config)?;
@@ -120,7 +119,7 @@ fn stream(
     follower: &mut Follower,
     wire: &mut Wire,
     listing: &ClientHandle,
-) -> Result<Infallible, LinkError> {
+) -> Result<!, LinkError> {
     let server = follower.cx.server;
     let journal = &server.keyspace.journal;
     let (mut acknowledged_at, mut has_heard, mut is_held) = (None::<Instant>, true, false);

@@ -21,7 +21,7 @@ pub struct Registration(Vec<Function>);
 /// Checks the name of a library or a function.
 pub fn check_name(name: &[u8]) -> Result<(), &'static str> {
     let is_valid = !name.is_empty() && name.iter().all(|b| b.is_ascii_alphanumeric() || *b == b'_');
-    is_valid.then_some(()).ok_or(
+    is_valid.ok_or(
         "ERR Library names can only contain letters, numbers, or underscores(_) and must be at \
          least one character long",
     )

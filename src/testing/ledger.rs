@@ -5,6 +5,7 @@
 //! server must hold exactly what a reference server does after as many units as its counters show.
 //! A unit that is half there, out of order or applied twice breaks that.
 
+use std::mem::DropGuard;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI64};
@@ -164,17 +165,11 @@ impl Ledger {
 
     /// Writes to the server until `meanwhile` is over. Also gives all that was acknowledged.
     pub fn load<R>(&mut self, port: u16, meanwhile: impl FnOnce(&Arc<Progress>) -> R) -> (R, Told) {
-        struct Ending<'a>(&'a Progress);
-        impl Drop for Ending<'_> {
-            fn drop(&mut self) {
-                self.0.is_over.store(true, SeqCst);
-            }
-        }
         let units = self.recovered.units.map(AtomicI64::new);
         let progress = &Arc::new(Progress { units, ..Progress::default() });
         let (evicts, fillers) = (self.evicts, &mut self.fillers);
         let outcome = thread::scope(|scope| {
-            let _ending = Ending(progress);
+            let _ending = DropGuard::new(progress, |progress| progress.is_over.store(true, SeqCst));
             for writer in 0..WRITERS {
                 let client = connect(port);
                 scope.spawn(move || write_units(client, writer, !evicts, progress));

@@ -163,7 +163,7 @@ fn check(expected: &str, reply: &Value) -> io::Result<()> {
 
 #[track_caller]
 pub fn eventually(mut holds: impl FnMut() -> bool) {
-    retry(|| holds().then_some(()).ok_or(io::Error::other("it never came to hold"))).unwrap();
+    retry(|| holds().ok_or(io::Error::other("it never came to hold"))).unwrap();
 }
 
 /// Repeats `attempt` until it succeeds or patience runs out.

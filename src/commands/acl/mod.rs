@@ -226,7 +226,7 @@ fn save(cx: &mut Context, _: &mut Args) -> Outcome {
         .access
         .lines()
         .into_iter()
-        .flat_map(|line| line.into_iter().chain([b'\n']))
+        .flat_map(|line| line.into_iter().chain(*b"\n"))
         .collect();
     config::replace_file(&file(&cx.config)?, |_| text).map_err(|cause| {
         cx.server.log.warning(format_args!("Saving the ACL file: {cause}"));

@@ -192,7 +192,7 @@ impl Context<'_> {
             if error.text().starts_with(b"CROSSSLOT") {
                 return self.reply_error(&error);
             }
-            let cause = error.text().strip_prefix(b"ERR ").unwrap_or(error.text());
+            let cause = error.text().trim_prefix(b"ERR ");
             return self.reply_error(&CommandError::quoting(
                 "EXECABORT Transaction discarded because of: ",
                 cause,

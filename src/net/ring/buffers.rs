@@ -34,13 +34,13 @@ pub struct Buffers {
 impl Buffers {
     pub fn register(ring: &Submitter) -> io::Result<Self> {
         // SAFETY: the type holds only integers.
-        let shared = NonNull::from(Box::leak(unsafe { Box::<Shared>::new_zeroed().assume_init() }));
+        let shared = Box::into_non_null(unsafe { Box::<Shared>::new_zeroed().assume_init() });
         let (address, flags) = (shared.as_ptr() as u64, IOU_PBUF_RING_INC as u16);
         // SAFETY: the memory is freed only once the kernel has let go of it.
         let outcome = unsafe { ring.register_buf_ring_with_flags(address, COUNT, GROUP, flags) };
         if let Err(error) = outcome {
             // SAFETY: it came from a box, and the kernel has not taken it.
-            drop(unsafe { Box::from_raw(shared.as_ptr()) });
+            drop(unsafe { Box::from_non_null(shared) });
             return Err(error);
         }
         let mut buffers = Self { shared, tail: 0, consumed: 0 };
@@ -86,7 +86,7 @@ impl Buffers {
     pub unsafe fn release(&mut self, ring: &Submitter) {
         if ring.unregister_buf_ring(GROUP).is_ok() {
             // SAFETY: it came from a box, and neither the kernel nor the caller will use it again.
-            drop(unsafe { Box::from_raw(self.shared.as_ptr()) });
+            drop(unsafe { Box::from_non_null(self.shared) });
         }
     }
 }

@@ -23,7 +23,7 @@ impl Manifest {
         let mut manifest = Self::default();
         let mut offset = 0;
         for line in bytes.split_inclusive(|&byte| byte == b'\n') {
-            let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+            let text = line.trim_prefix("\u{feff}".as_bytes()).trim_ascii();
             if !text.is_empty() && !text.starts_with(b"#") {
                 manifest.add(text).map_err(|problem| FileError::damaged(path, offset, problem))?;
             }

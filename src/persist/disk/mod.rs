@@ -110,5 +110,5 @@ impl dyn Disk + '_ {
 }
 
 pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent().filter(|folder| !folder.is_empty()).unwrap_or(Path::new("."))
 }

@@ -143,7 +143,7 @@ fn status_reply(lua: &mut Lua) -> usize {
 /// The first of several words is the error's code.
 fn error_reply(lua: &mut Lua) -> usize {
     make_reply(lua, "err", |text| {
-        let text = until_zero(text.strip_prefix(b"-").unwrap_or(text));
+        let text = until_zero(text.trim_prefix(b"-"));
         let (code, mut message) = match memchr::memchr(b' ', text) {
             Some(space) => (&text[..space], &text[space + 1..]),
             None => (&b"ERR"[..], text),

@@ -66,7 +66,7 @@ impl State {
         unsafe {
             let raw = NonNull::new(ffi::luaL_newstate())?;
             let mut data = ptr::null_mut();
-            let shared = NonNull::from(Box::leak(Box::new(Shared {
+            let shared = Box::into_non_null(Box::new(Shared {
                 allocator: (ffi::lua_getallocf(raw.as_ptr(), &mut data), data),
                 used_bytes: ffi::lua_gc(raw.as_ptr(), ffi::LUA_GCCOUNT, 0) as usize * 1024,
                 max_bytes: MEMORY_LIMIT,
@@ -75,7 +75,7 @@ impl State {
                 abort: None,
                 panic: None,
                 run: Run::default(),
-            })));
+            }));
             ffi::lua_setallocf(raw.as_ptr(), allocate, shared.as_ptr().cast());
             ffi::lua_sethook(raw.as_ptr(), Some(check), ffi::LUA_MASKCOUNT, INSTRUCTIONS_PER_CHECK);
             Some(State { raw, shared, live_bytes: 0 })
@@ -160,7 +160,7 @@ impl Drop for State {
         // SAFETY: both pointers are ours alone. LuaJIT frees its arena only if it finds its own
         // allocator in place.
         unsafe {
-            let (allocator, data) = Box::from_raw(self.shared.as_ptr()).allocator;
+            let (allocator, data) = Box::from_non_null(self.shared).allocator;
             ffi::lua_setallocf(self.raw.as_ptr(), allocator, data);
             ffi::lua_close(self.raw.as_ptr());
         }

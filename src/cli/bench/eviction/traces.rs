@@ -68,7 +68,7 @@ impl Trace {
 }
 
 fn number_lines(text: &[u8]) -> Vec<u32> {
-    let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
+    let text = text.trim_prefix(b"\xef\xbb\xbf");
     let lines = text.split(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii);
     let mut numbers = HashMap::new();
     let number = |key| {

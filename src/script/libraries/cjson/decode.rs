@@ -200,17 +200,17 @@ fn simple_escape(after_backslash: &[u8]) -> Option<(char, usize)> {
 }
 
 fn unicode_escape(text: &[u8]) -> Option<(char, usize)> {
-    let unit = |escape: &[u8]| {
+    let unit = |escape: &[u8; 6]| {
         let mut digits = escape.strip_prefix(b"\\u")?.iter();
         digits.try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
     };
-    let character = char::decode_utf16(text.chunks_exact(6).map_while(unit)).next()?.ok()?;
+    let character = char::decode_utf16(text.as_chunks().0.iter().map_while(unit)).next()?.ok()?;
     Some((character, 6 * character.len_utf16()))
 }
 
 /// Whether a number starts in a way that only C allows.
 fn is_c_number(text: &[u8]) -> bool {
-    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    let unsigned = text.trim_prefix(b"-");
     matches!(unsigned, [b'0', b'x' | b'X' | b'0'..=b'9', ..] | [b'+' | b'A'.., ..])
 }
 
