@@ -113,8 +113,12 @@ fn histories_are_linearizable() {
         });
         let mut history = histories.concat();
         history.sort_by_key(|operation| operation.call_time);
-        let shown =
-            history.iter().map(|it| format!("{}..{} {:?}\n", it.call_time, it.return_time, it.op));
+        let shown = history.iter().map(|Operation { call_time, return_time, op, .. }| {
+            let Call { client, commands, is_transaction, replies } = op;
+            let form = if *is_transaction { "MULTI " } else { "" };
+            let replies = replies.clone().map_or(Value::NullArray, Value::Array);
+            format!("{call_time}..{return_time} client {client}: {form}{commands:?} => {replies}\n")
+        });
         assert!(check_operations(&history), "round {round}:\n{}", shown.collect::<String>());
     }
 }

@@ -26,7 +26,7 @@ enum Watch {
     Broken,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct State {
     counters: BTreeMap<String, i64>,
     /// These may go between any two units, and never within one.
@@ -120,6 +120,16 @@ impl State {
         }
     }
 
+    /// This state, and each that it can become by expiry alone.
+    fn after_any_expiry(&self) -> impl Iterator<Item = Self> {
+        (0..1 << self.expiring.len()).map(|choice| {
+            let mut next = self.clone();
+            let expired = self.expiring.iter().enumerate().filter(|(at, _)| choice >> at & 1 == 1);
+            expired.for_each(|(_, key)| _ = next.remove(key, Watch::InDoubt));
+            next
+        })
+    }
+
     fn explains(&mut self, call: &Call) -> bool {
         let watch = call.is_transaction.then(|| self.watches.remove(&call.client)).flatten();
         let watch = watch.map_or(Watch::Intact, |(_, watch)| watch);
@@ -133,24 +143,35 @@ impl State {
 pub struct OneThread;
 
 impl Model for OneThread {
-    type State = State;
+    /// Every state that explains the replies so far, since a reply need not show an expiry.
+    type State = BTreeSet<State>;
     type Op = Call;
     type Metadata = ();
 
-    fn init() -> State {
-        State { queues: QUEUES.map(|key| (key.into(), VecDeque::new())).into(), ..State::default() }
+    fn init() -> Self::State {
+        let queues = QUEUES.map(|key| (key.into(), VecDeque::new())).into();
+        [State { queues, ..State::default() }].into()
     }
 
-    /// Lets as few keys expire as will explain the replies. Any other can still do so later.
-    fn step(state: &State, call: &Call) -> (bool, State) {
-        let mut choices: Vec<u32> = (0..1 << state.expiring.len()).collect();
-        choices.sort_by_key(|choice| choice.count_ones());
-        let explained = choices.into_iter().find_map(|choice| {
-            let mut next = state.clone();
-            let expired = state.expiring.iter().enumerate().filter(|(at, _)| choice >> at & 1 == 1);
-            expired.for_each(|(_, key)| _ = next.remove(key, Watch::InDoubt));
-            next.explains(call).then_some(next)
+    fn step(states: &Self::State, call: &Call) -> (bool, Self::State) {
+        let before = states.iter().flat_map(State::after_any_expiry);
+        let after: Self::State =
+            before.filter_map(|mut state| state.explains(call).then_some(state)).collect();
+        (!after.is_empty(), after)
+    }
+}
+
+#[test]
+fn a_flush_breaks_a_watch_unless_the_key_may_have_expired() {
+    let ok = || Value::Status("OK".into());
+    for (set, lets_exec_run) in [("SET a 1 GET PX 1", true), ("SET a 1 GET", false)] {
+        let calls =
+            [(set, Value::Null), ("WATCH a", ok()), ("FLUSHALL", ok()), ("GET a", Value::Null)];
+        let last = calls.into_iter().fold(OneThread::init(), |states, (command, reply)| {
+            let (is_transaction, replies) = (command == "GET a", Some(vec![reply]));
+            let call = Call { client: 0, commands: vec![command.into()], is_transaction, replies };
+            OneThread::step(&states, &call).1
         });
-        (explained.is_some(), explained.unwrap_or_default())
+        assert_eq!(!last.is_empty(), lets_exec_run, "{set}");
     }
 }
