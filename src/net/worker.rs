@@ -178,10 +178,12 @@ impl Worker<'_> {
         let sleep = longest_sleep
             .min(until_timer.unwrap_or(Duration::MAX))
             .min(if state.polled.is_empty() { Duration::MAX } else { POLLING_INTERVAL });
-        // In a host program, and beside the log's thread, the core has better things to do.
+        // In a host program, and beside the log's thread or a snapshot's, the core has better things
+        // to do. Those threads would also keep it from an awake worker for a whole time slice.
         let may_stay_awake = cx.config.owns_process && !cx.config.appendonly && !sleep.is_zero();
         let mut has_waited = false;
-        if may_stay_awake && state.had_work && state.sees_lone_requests && state.is_idle() {
+        let expects_request = state.had_work && state.sees_lone_requests && state.is_idle();
+        if may_stay_awake && expects_request && !self.server.persistence.may_have_job() {
             let mut vigil = mem::take(&mut state.vigil);
             vigil.keep(|| {
                 state.wait(Duration::ZERO);

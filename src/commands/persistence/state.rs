@@ -127,6 +127,11 @@ pub(super) fn log_settings(config: &Config, is_job_running: bool) -> Settings {
 }
 
 impl Persistence {
+    /// Whether a snapshot or rewrite may be running. It never waits.
+    pub fn may_have_job(&self) -> bool {
+        self.jobs.try_lock().is_none_or(|jobs| jobs.running.is_some())
+    }
+
     /// Lets another server claim the AOF's folder. This one must have stopped.
     pub fn release_folder(&self) {
         *self.folder.lock() = None;
